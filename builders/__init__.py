@@ -1,0 +1,1 @@
+"""One builder per dataset, each found through the entry-point group `segdata.builders`."""

@@ -1,0 +1,1 @@
+"""Segmentation benchmarks: checked data, fixed episodes, disjoint splits and exact scores."""

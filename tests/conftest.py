@@ -1,0 +1,54 @@
+import os
+import socket
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+# Read by the Hugging Face libraries at import, so set before any test module loads.
+_SESSION_HOME = tempfile.TemporaryDirectory(prefix="segdata-tests-")
+os.environ.update(
+    HF_HOME=_SESSION_HOME.name,
+    SEGDATA_HOME=f"{_SESSION_HOME.name}/store",
+    HF_ENDPOINT="http://127.0.0.1:9",
+    SEGDATA_MIRROR="http://127.0.0.1:9",
+    HF_HUB_DISABLE_TELEMETRY="1",
+    HF_HUB_DISABLE_XET="1",
+    HF_UPDATE_DOWNLOAD_COUNTS="0",
+    HF_DATASETS_DISABLE_PROGRESS_BARS="1",
+    NO_PROXY="*",
+)
+for name in ("HF_TOKEN", "HF_HUB_CACHE", "HF_DATASETS_CACHE", "HF_HUB_OFFLINE"):
+    os.environ.pop(name, None)
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+ROOT = Path(__file__).parent.parent
+REAL_DATA = (ROOT / os.environ.get("SEGDATA_TEST_DATA", "../shared/data")).resolve()
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not REAL_DATA.is_dir():
+        pytest.skip("the real data is absent: set SEGDATA_TEST_DATA")
+    return REAL_DATA
+
+
+@pytest.fixture(autouse=True)
+def own_folders(tmp_path_factory, monkeypatch):
+    """Each test has an empty store and an empty working folder."""
+    monkeypatch.setenv("SEGDATA_HOME", str(tmp_path_factory.mktemp("home")))
+    monkeypatch.chdir(tmp_path_factory.mktemp("cwd"))
+
+
+@pytest.fixture(autouse=True)
+def loopback_only(monkeypatch):
+    resolve = socket.getaddrinfo
+
+    def guarded(host, *args, **kwargs):
+        assert host in ("127.0.0.1", "localhost", "::1", None), f"a test tried to reach {host}"
+        return resolve(host, *args, **kwargs)
+
+    monkeypatch.setattr(socket, "getaddrinfo", guarded)
