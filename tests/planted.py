@@ -1,0 +1,38 @@
+"""Generated photos, and the kinds of copy that an audit must see through."""
+
+import io
+
+import numpy as np
+from PIL import Image
+from scipy.ndimage import gaussian_filter
+
+from segdata.lowlight import darken
+
+
+def photo(seed, side=96):
+    grain = gaussian_filter(np.random.default_rng(seed).normal(size=(side, side, 1)), (1.5, 1.5, 0))
+    return (np.array([140, 130, 120]) + 150 * grain).clip(0, 255).astype(np.uint8)
+
+
+def encode(pixels, kind="PNG", **options):
+    file = io.BytesIO()
+    Image.fromarray(np.ascontiguousarray(pixels)).save(file, kind, **({"compress_level": 0} | options))
+    return file.getvalue()
+
+
+def resized(pixels, across, down):
+    height, width = pixels.shape[:2]
+    return np.asarray(Image.fromarray(pixels).resize((round(width * across), round(height * down))))
+
+
+# Each takes the pixels and a number that varies the change.
+KINDS = {
+    "re-encoded": lambda pixels, n: encode(pixels, "JPEG", quality=(50, 75, 90)[n % 3]),
+    "resized": lambda pixels, n: encode(resized(pixels, *[(0.5, 0.5), (0.7, 0.45), (1.3, 1.3)][n % 3])),
+    "flipped": lambda pixels, n: encode(np.flip(pixels, n % 2), "JPEG", quality=90),
+    "turned": lambda pixels, n: encode(np.rot90(pixels, 1 + n % 3), "JPEG", quality=90),
+    "darkened": lambda pixels, n: encode(darken(pixels, seed=n)),
+    "all at once": lambda pixels, n: encode(
+        darken(resized(np.rot90(pixels[::-1], n), 0.8, 0.8), seed=n), "JPEG", quality=90
+    ),
+}
