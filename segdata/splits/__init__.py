@@ -1,0 +1,1 @@
+"""Splits that keep every city, area or photo on one side."""

@@ -1,0 +1,138 @@
+"""Each tile's city, from a table or from boundary polygons, under one spelling."""
+
+import csv
+import io
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from segdata.errors import DataError, listing
+from segdata.sources.text import decode_text
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
+# By preference, as `spelling_key` gives them.
+_ID_HEADERS = ("id", "tileid", "imageid", "tile", "stem", "filename", "file", "image", "name")
+_CITY_HEADERS = ("city", "cityname")
+_NAME_FIELDS = (*_CITY_HEADERS, "name", "id")
+_UNKNOWN = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "unknown", "?"})
+_IMAGE_SUFFIX = re.compile(r"\.(tiff?|png|jpe?g)$", re.IGNORECASE)
+
+
+def spelling_key(name: object) -> str:
+    """The same for names that differ only in case or spacing, underscores and hyphens included."""
+    return re.sub(r"[\s_\-\u200b\u2010-\u2015]+", "", unicodedata.normalize("NFKC", str(name)).casefold())
+
+
+def is_known(name: object) -> bool:
+    return spelling_key(name) not in _UNKNOWN
+
+
+def one_spelling(names: Iterable[object]) -> list[str]:
+    """The names, each in its city's commonest spelling."""
+    tidy = [" ".join(unicodedata.normalize("NFC", str(name)).split()) for name in names]
+    counts = Counter(tidy)
+    commonest: dict[str, str] = {}
+    spelt = {
+        name: commonest.setdefault(spelling_key(name), name)
+        for name in sorted(counts, key=lambda name: (-counts[name], name))
+    }
+    return [spelt[name] for name in tidy]
+
+
+def read_cities(path: Path, bboxes: Mapping[str, Sequence[float] | None]) -> dict[str, str]:
+    """The city of each of these tiles, given by id with their lon/lat boxes."""
+    if not path.is_file():
+        raise DataError(
+            f"{path} does not exist. --cities takes a table of id and city, or boundary polygons."
+        )
+    if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
+        raise DataError(f"{path} is a spreadsheet. Save it as CSV (UTF-8).")
+    is_table = path.suffix.lower() in TABLE_SUFFIXES
+    claims = _from_table(path, list(bboxes)) if is_table else _from_boundaries(path, bboxes)
+    if missing := [tile for tile in bboxes if not claims.get(tile)]:
+        raise DataError(f"{path} gives no city for {len(missing):,} tile(s). Add them:{listing(missing)}")
+    doubled = [
+        f"{tile}: {' and '.join(sorted(set(claims[tile])))}"
+        for tile in bboxes
+        if len(set(map(spelling_key, claims[tile]))) > 1
+    ]
+    if doubled:
+        raise DataError(f"{path} gives two cities for {len(doubled):,} tile(s). Keep one:{listing(doubled)}")
+    return dict(zip(bboxes, one_spelling(min(claims[tile]) for tile in bboxes), strict=True))
+
+
+def _from_table(path: Path, ids: Sequence[str]) -> dict[str, list[str]]:
+    exact = set(ids)
+    loose = defaultdict(list)
+    for tile in ids:
+        loose[_id_key(tile)].append(tile)
+    claims: dict[str, list[str]] = defaultdict(list)
+    for tile, city in _table_rows(path):
+        for match in [tile] if tile in exact else loose.get(_id_key(tile), []):
+            claims[match] += [city] if is_known(city) else []
+    return claims
+
+
+def _id_key(tile: str) -> str:
+    return _IMAGE_SUFFIX.sub("", unicodedata.normalize("NFKC", tile)).casefold()
+
+
+def _table_rows(path: Path) -> list[tuple[str, str]]:
+    """(id, city) below the header, which is the first row that names both under some delimiter."""
+    text = decode_text(path.read_bytes(), str(path))
+    for delimiter in ",;\t|":
+        reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
+        try:
+            for row in reader:
+                header = [spelling_key(cell.lstrip("#")) for cell in row]
+                columns = [_first_of(names, header) for names in (_ID_HEADERS, _CITY_HEADERS)]
+                if None in columns:
+                    continue
+                if any(header.count(str(column)) > 1 for column in columns):
+                    raise DataError(f"{path} has two id columns or two city columns. Keep one of each.")
+                tile, city = (header.index(str(column)) for column in columns)
+                rows = ([*row, *[""] * len(header)] for row in reader)
+                return [(row[tile].strip(), row[city].strip()) for row in rows]
+        except csv.Error as error:
+            raise DataError(f"{path} is not a readable table at line {reader.line_num}: {error}.") from None
+    raise DataError(f"{path} has no header that names the columns `id` and `city`. Add the line: id,city")
+
+
+def _first_of(names: Sequence[str], present: Iterable[str]) -> str | None:
+    return min(set(names).intersection(present), key=names.index, default=None)
+
+
+def _from_boundaries(path: Path, bboxes: Mapping[str, Sequence[float] | None]) -> dict[str, list[str]]:
+    """The boundaries that hold each tile's centre, or failing that, those that touch the tile."""
+    import numpy as np
+    import shapely
+
+    from segdata.geometry.crs import LONLAT, reproject
+    from segdata.geometry.tracing import repaired
+    from segdata.geometry.vectors import read_features
+
+    outlines = read_features(path).of_dimension(2)
+    if unplaced := [tile for tile, box in bboxes.items() if box is None]:
+        raise DataError(
+            f"{path} holds boundaries, and these tiles have no coordinates. "
+            f"Give a table of id and city instead:{listing(unplaced, 3)}"
+        )
+    fields = {spelling_key(field): values for field, values in outlines.fields.items()}
+    if (field := _first_of(_NAME_FIELDS, fields)) is None:
+        raise DataError(f"{path} does not name its polygons. Give each a `city` or `name` property.")
+    in_degrees = shapely.transform(
+        outlines.geometries, lambda points: reproject(points, outlines.crs, LONLAT)
+    )
+    tree = shapely.STRtree(repaired(in_degrees))
+    boxes = np.array(list(bboxes.values()), float)
+    boxes[boxes[:, 2] < boxes[:, 0], 2] = 180
+    ids, tiles = list(bboxes), shapely.box(*boxes.T)
+    claims: dict[str, list[str]] = {}
+    for shapes in (tiles, shapely.centroid(tiles)):
+        found: dict[str, list[str]] = defaultdict(list)
+        for tile, outline in tree.query(shapes, "intersects").T:
+            found[ids[tile]] += [str(fields[field][outline])] if is_known(fields[field][outline]) else []
+        claims |= found
+    return claims

@@ -1,0 +1,40 @@
+import json
+
+import pytest
+
+from segdata.errors import DataError
+from segdata.splits.disjoint import by_cities
+from segdata.splits.saved import read_split, split_to_json
+
+CITIES = {f"t{n}": f"City {n % 5}" for n in range(20)}
+BOXES = dict.fromkeys(CITIES)
+SPLIT = by_cities(CITIES, BOXES, 4, "a table")
+
+
+def test_a_split_comes_back_as_it_was_saved(tmp_path):
+    (tmp_path / "s.json").write_text(split_to_json(SPLIT), encoding="utf-8-sig", newline="\r\n")
+    assert read_split(tmp_path / "s.json", BOXES) == SPLIT
+
+
+@pytest.mark.parametrize(
+    ("edit", "boxes", "message"),
+    [
+        (lambda d: d.update(version=2), BOXES, "version 2"),
+        (lambda d: d.update(splits=[]), BOXES, "damaged"),
+        (lambda d: d["splits"]["test"].update(x=["t0"]), BOXES, "t0 twice"),
+        (lambda d: d["splits"]["test"].update(x=["new"]), BOXES, "not in the source.*\n  new"),
+        (lambda d: None, BOXES | {"new": None}, "lacks these tiles.*\n  new"),
+        (lambda d: None, dict.fromkeys(BOXES, (0, 0, 1, 1)), "same ground"),
+        (
+            lambda d: d["splits"]["test"].update({min(d["splits"]["train"]).upper(): ["new"]}),
+            BOXES | {"new": None},
+            "a city in two splits",
+        ),
+    ],
+)
+def test_a_file_that_does_not_fit_or_leaks_is_refused(tmp_path, edit, boxes, message):
+    document = json.loads(split_to_json(SPLIT))
+    edit(document)
+    (tmp_path / "s.json").write_text(json.dumps(document))
+    with pytest.raises(DataError, match=message):
+        read_split(tmp_path / "s.json", boxes)
