@@ -13,9 +13,11 @@ from pyogrio.errors import DataLayerError, DataSourceError
 from segdata.errors import DataError
 from segdata.geometry.crs import LONLAT, reproject
 from segdata.geometry.grid import Grid
+from segdata.sources.text import parse_json
 
 JSON_SUFFIXES = (".geojson", ".json", ".geojsonl", ".geojsons")
 VECTOR_SUFFIXES = (*JSON_SUFFIXES, ".gpkg", ".fgb", ".shp")
+_HAND_EDITED_BYTES = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,8 @@ def read_features(
     try:
         if not name.lower().endswith(JSON_SUFFIXES):
             _require_one_layer(source, name)
+        elif name.lower().endswith(JSON_SUFFIXES[:2]):
+            _require_every_feature(source, name)
         # Asking for the CRS first would parse a GeoJSON twice, and it is nearly always lon/lat.
         found = _read(source, name, None if near is None else _region(near, LONLAT))
         if near is not None and found.crs != LONLAT:
@@ -96,6 +100,17 @@ def _require_one_layer(source: Path | bytes, name: str) -> None:
         raise DataError(
             f"{name} has the layers {', '.join(layers)}. Export the one you mean to its own file."
         )
+
+
+def _require_every_feature(source: Path | bytes, name: str) -> None:
+    """GDAL skips a malformed feature without a word. Files small enough to edit by hand are checked."""
+    if (source.stat().st_size if isinstance(source, Path) else len(source)) > _HAND_EDITED_BYTES:
+        return
+    _read(source, name, None)
+    document = parse_json(source.read_bytes() if isinstance(source, Path) else source, name)
+    for number, feature in enumerate(document.get("features") or [], 1):
+        if not isinstance(feature, dict) or feature.get("type") != "Feature":
+            raise DataError(f'Feature {number} of {name} lacks "type": "Feature". Mend or remove it.')
 
 
 def _require_degrees(source: Path | bytes, found: Features) -> None:

@@ -22,7 +22,7 @@ _IMAGE_SUFFIX = re.compile(r"\.(tiff?|png|jpe?g)$", re.IGNORECASE)
 
 def spelling_key(name: object) -> str:
     """The same for names that differ only in case or spacing, underscores and hyphens included."""
-    return re.sub(r"[\s_\-\u200b\u2010-\u2015]+", "", unicodedata.normalize("NFKC", str(name)).casefold())
+    return re.sub(r"[\s\0_\-\u200b\u2010-\u2015]+", "", unicodedata.normalize("NFKC", str(name)).casefold())
 
 
 def is_known(name: object) -> bool:

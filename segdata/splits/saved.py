@@ -63,7 +63,7 @@ def _parse(path: Path) -> Disjoint:
         ]
         near = [(first, second) for first, second in document.get("crossing_near_matches") or []]
         unit, basis, seed = document["unit"], document["basis"].strip(), int(document["seed"])
-    except (AttributeError, KeyError, TypeError, ValueError) as error:
+    except (AttributeError, KeyError, OverflowError, TypeError, ValueError) as error:
         raise DataError(f"{path} is damaged ({error!r}). Save it again with --save-split.") from None
     if unit not in ("city", "area") or {split for _, split, _ in rows} != set(SPLITS):
         raise DataError(

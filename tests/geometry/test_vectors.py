@@ -53,6 +53,14 @@ def test_files_that_cannot_be_used_say_why(tmp_path):
             read_features(tmp_path / name)
 
 
+@pytest.mark.parametrize(("old", "new"), [('"Feature"', '"feature"'), ("[[[3.0,", "[[[null,")])
+def test_a_malformed_feature_is_not_skipped(tmp_path, old, new):
+    path = write_geojson(tmp_path / "lots.geojson", [shapely.box(1, 2, 3, 4), shapely.box(5, 6, 7, 8)])
+    path.write_text(path.read_text().replace(old, new, 1))
+    with pytest.raises(DataError, match="Feature 1 of"):
+        read_features(path, near=[[0, 0, 9, 9]])
+
+
 def test_real_lots_with_z_and_an_invalid_ring_are_read(real_data):
     for path in (real_data / "geo/parking_polygons").glob("*-??.geojson"):
         expected = shapely.from_geojson(path.read_text())
