@@ -1,12 +1,11 @@
 """Generated photos, and the kinds of copy that an audit must see through."""
 
-import io
-
 import numpy as np
 from PIL import Image
 from scipy.ndimage import gaussian_filter
 
 from segdata.lowlight import darken
+from tests.files import image_bytes
 
 
 def photo(seed, side=96):
@@ -15,9 +14,7 @@ def photo(seed, side=96):
 
 
 def encode(pixels, kind="PNG", **options):
-    file = io.BytesIO()
-    Image.fromarray(np.ascontiguousarray(pixels)).save(file, kind, **({"compress_level": 0} | options))
-    return file.getvalue()
+    return image_bytes(pixels, kind, compress_level=0, **options)
 
 
 def resized(pixels, across, down):

@@ -13,6 +13,8 @@ from segdata.grouping.fingerprints import Fingerprint
 from segdata.grouping.neighbours import candidate_pairs
 from segdata.grouping.texture import POSES, Textures, similarity, sketch_symmetries, textures
 
+# Changes whenever the same pictures would give other pairs.
+RECIPE = "grain-v1"
 # On photos of cracks and of cities, unrelated pictures stay under 0.45 and copies above 0.7.
 SAME_PICTURE = 0.6
 # A drawing on a plain ground has few parts that could disagree, so nearly all must agree.
@@ -41,8 +43,11 @@ class Copies(NamedTuple):
     blank: list[int]
 
 
-def find_copies(fingerprints: Iterable[Fingerprint]) -> Copies:
-    """Pairs that connect each group of copies. Of identical files, the first stands for the rest."""
+def find_copies(fingerprints: Iterable[Fingerprint], margin: float = 0) -> Copies:
+    """Pairs that connect each group of copies. Of identical files, the first stands for the rest.
+
+    `margin` lowers the similarity that is asked for, as a split should: a false link costs it little.
+    """
     heads: dict[int, int] = {}
     sizes, pairs, batches = [], [], []
     numbered = enumerate(fingerprints)
@@ -61,14 +66,16 @@ def find_copies(fingerprints: Iterable[Fingerprint]) -> Copies:
     if len(distinct) > 1:
         candidates = candidate_pairs(pictures.sketches[distinct], sketch_symmetries())
         candidates[:, :2] = distinct[candidates[:, :2]]
-        for first, second, pose, score in _confirmed(pictures, candidates):
+        for first, second, pose, score in _confirmed(pictures, candidates, margin):
             light = pictures.brightness[[first, second]]
             changes = _changes(POSES[pose], sizes[first], sizes[second], *light)
             pairs.append(Copy(first, second, False, round(score, 3), changes))
     return Copies(sorted(pairs), np.flatnonzero(blank).tolist())
 
 
-def _confirmed(pictures: Textures, candidates: np.ndarray) -> Iterable[tuple[int, int, int, float]]:
+def _confirmed(
+    pictures: Textures, candidates: np.ndarray, margin: float
+) -> Iterable[tuple[int, int, int, float]]:
     first, second, poses = candidates.T
     scores = np.empty(len(candidates))
     for pose in range(len(POSES)):
@@ -76,7 +83,7 @@ def _confirmed(pictures: Textures, candidates: np.ndarray) -> Iterable[tuple[int
         for part in np.array_split(chosen, range(_BATCH, len(chosen), _BATCH)):
             scores[part] = similarity(pictures.grains[first[part]], pictures.grains[second[part]], pose)
     plain = np.maximum(pictures.coverage[first], pictures.coverage[second]) < _PLAIN_COVERAGE
-    kept = np.flatnonzero(scores >= np.where(plain, SAME_PLAIN_PICTURE, SAME_PICTURE))
+    kept = np.flatnonzero(scores + margin >= np.where(plain, SAME_PLAIN_PICTURE, SAME_PICTURE))
     # A symmetric picture matches in several poses: keep the best.
     kept = kept[np.argsort(-scores[kept], kind="stable")]
     count = len(pictures.grains)

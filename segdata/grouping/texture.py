@@ -44,7 +44,8 @@ def textures(thumbnails: np.ndarray) -> Textures:
     coverage = (bends > 2 * _FAINT).mean(axis=(1, 2))
     # In logarithms, exposure, gamma and uneven light only add smooth terms or scale the whole.
     logs = np.log(levels.clip(0) + 0.05)
-    sketches = (_CELLS @ logs @ _CELLS.T).reshape(len(levels), -1) @ _WHITENING
+    # A product of this size would wake BLAS's threads, which then spin and starve the decoders.
+    sketches = np.einsum("nc,cs->ns", (_CELLS @ logs @ _CELLS.T).reshape(len(levels), -1), _WHITENING)
     packed = np.rint(grains * 32).clip(-127, 127).astype(np.int8)
     return Textures(sketches, packed, coverage, thumbnails.mean(axis=(1, 2)))
 

@@ -100,6 +100,6 @@ def test_a_crowd_hides_no_copy_and_makes_none():
 
 @pytest.mark.parametrize("kind", ["PNG", "JPEG", "TIFF"])
 @pytest.mark.parametrize("length", [0, 30, 900])
-def test_a_broken_file_is_named(kind, length):
-    with pytest.raises(DataError, match=r"broken\.img"):
-        fingerprint(encode(photo(0), kind)[:length], "broken.img")
+def test_a_broken_file_is_refused(kind, length):
+    with pytest.raises(DataError):
+        fingerprint(encode(photo(0), kind)[:length])

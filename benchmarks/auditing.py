@@ -1,0 +1,102 @@
+"""The audit beside the `imagehash` package, its growth, and preparing ll_CrackSeg9k at its real size."""
+
+import shutil
+import zipfile
+from pathlib import Path
+
+import imagehash
+import numpy as np
+from PIL import Image
+from scipy.ndimage import gaussian_filter
+
+import segdata
+from benchmarks.harness import Bench, Timing
+from segdata.masks.png import encode_png
+from segdata.workers import Workers
+
+_CANVAS = 2000
+
+
+def run(bench: Bench) -> None:
+    noise = np.random.default_rng(0).normal(size=(_CANVAS, _CANVAS, 1))
+    layers = 8 * noise + 30 * gaussian_filter(noise, (2, 2, 0)) + 60 * gaussian_filter(noise, (12, 12, 0))
+    canvas = (layers + np.array([45, 44, 42])).clip(0, 85).astype(np.uint8)
+    if bench.size != "tenfold":
+        _beside_imagehash(bench, canvas, bench.pick(300, 10_000))
+        _prepare(bench, canvas, bench.pick(140, 9159))
+    # Small images, so that the search for pairs is not hidden behind the decoding.
+    _growth(bench, canvas, bench.pick(300, 10_000, 30_000))
+
+
+def _beside_imagehash(bench: Bench, canvas: np.ndarray, count: int) -> None:
+    folder = _write_splits(Path("photos"), canvas, count, 400)
+    ours, peer = bench.time(
+        lambda: _audit(folder, count),
+        lambda: [imagehash.phash(Image.open(path)) for path in folder.glob("*/*")],
+        repeat=1,
+    )
+    peer_name = "imagehash.phash, with no search"
+    bench.report("segdata.audit, 400x400 JPEG", count, ours, peer, peer_name, at_least=2)
+    bench.report(
+        "segdata audit, 400x400 JPEG", count, bench.command("audit", folder, status=1), peer, peer_name
+    )
+    shutil.rmtree(folder)
+
+
+def _growth(bench: Bench, canvas: np.ndarray, count: int) -> None:
+    few, many = (_write_splits(Path(f"tiny-{n}"), canvas, n, 64) for n in (count, 10 * count))
+    tenth, whole = bench.time(lambda: _audit(few, count), lambda: _audit(many, 10 * count), repeat=1)
+    linear = Timing(10 * tenth.seconds)
+    bench.report(
+        "segdata.audit, 64x64 JPEG", 10 * count, whole, linear, "ten audits of a tenth", at_least=0.75
+    )
+
+
+def _audit(folder: Path, count: int) -> None:
+    found = segdata.audit(folder)["leaks"]
+    if not 0.95 * (count // 100) <= found <= count // 100:
+        raise RuntimeError(f"The audit found {found} leaks, and {count // 100} were planted.")
+
+
+def _write_splits(folder: Path, canvas: np.ndarray, count: int, side: int) -> Path:
+    """One image in a hundred is in `test`, and is a turned copy of one in `train`."""
+
+    def write(number: int) -> None:
+        copy = number % 100 == 99
+        pixels = np.rot90(_photo(canvas, number - 1, side)) if copy else _photo(canvas, number, side)
+        Image.fromarray(pixels).save(folder / ("test" if copy else "train") / f"{number}.jpg", quality=90)
+
+    for split in ("train", "test"):
+        (folder / split).mkdir(parents=True)
+    list(Workers().map(write, range(count), chunk=64))
+    return folder
+
+
+def _prepare(bench: Bench, canvas: np.ndarray, count: int) -> None:
+    crack = np.zeros((400, 400), np.uint8)
+    masks = [
+        encode_png(crack),
+        encode_png(gaussian_filter(np.eye(400) * 2000, 2).clip(0, 255).astype(np.uint8)),
+    ]
+    photos = Workers().map(lambda number: encode_png(_photo(canvas, number, 400)), range(count))
+    names = ["Final-Dataset-Vol1.zip", "Final-Dataset-Vol2.zip"]
+    with zipfile.ZipFile(names[0], "w") as first, zipfile.ZipFile(names[1], "w") as second:
+        for number, photo in enumerate(photos):
+            cracked = number < count * 7748 // 9159
+            stem = f"Volker_DSC{number // 8}_{number}" if cracked else f"noncrack_noncrack_wall_0_0_{number}"
+            first.writestr(f"Final_Masks/Masks/{stem}.png", masks[cracked])
+            volume, folder = (first, "Images") if number % 5 < 3 else (second, "Images-2")
+            volume.writestr(f"{folder}/{stem}.png", photo)
+    timing = bench.command("prepare", "ll_crackseg9k", "--source", *names)
+    bench.report("segdata prepare ll_crackseg9k, from zips", count, timing, under_mb=1000)
+    bench.report("segdata audit ll_crackseg9k", count * 7748 // 9159, bench.command("audit", "ll_crackseg9k"))
+    segdata.remove("ll_crackseg9k")
+    for name in names:
+        Path(name).unlink()
+
+
+def _photo(canvas: np.ndarray, seed: int, side: int) -> np.ndarray:
+    """The sum of three pieces of the canvas, which is quick to make and like no other."""
+    corners = np.random.default_rng(seed).integers(0, _CANVAS - side, (3, 2))
+    first, second, third = (canvas[top : top + side, left : left + side] for top, left in corners)
+    return first + second + third

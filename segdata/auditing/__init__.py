@@ -1,0 +1,1 @@
+"""Finding duplicates within the splits of a dataset, and leaks between them."""
