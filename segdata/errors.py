@@ -1,6 +1,9 @@
 """The errors and the warning that segdata raises on purpose."""
 
-from collections.abc import Iterable
+import sys
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -39,3 +42,21 @@ def require_choice(kind: str, given: object, choices: Iterable[str]) -> None:
         close = get_close_matches(str(given), known, n=1)
         hint = f" Did you mean {close[0]!r}?" if close else ""
         raise UsageError(f"Unknown {kind} {given!r}.{hint} Choose from: {', '.join(known) or '(none)'}.")
+
+
+@contextmanager
+def about(subject: str) -> Iterator[None]:
+    """Put the subject (a file's name, say) before the message of a DataError raised inside."""
+    try:
+        yield
+    except DataError as error:
+        raise DataError(f"{subject} {error}") from None
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, SegdataWarning, stacklevel=2)
+
+
+def say(message: str) -> None:
+    """Tell the user about slow work ahead, on standard error so that output stays clean."""
+    print(message, file=sys.stderr, flush=True)

@@ -44,7 +44,9 @@ class Workers:
             return results
         return progress(results, label, len(items) if isinstance(items, Sized) else total)
 
-    def _results(self, function: Callable[[Item], Result], items: Iterator[Item], chunk: int) -> Iterator[Result]:
+    def _results(
+        self, function: Callable[[Item], Result], items: Iterator[Item], chunk: int
+    ) -> Iterator[Result]:
         if self.scheduler is None and self.count in (0, 1):
             yield from map(function, items)
             return

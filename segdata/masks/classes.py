@@ -1,0 +1,175 @@
+"""Masks of class ids. They are read straight into runs, so each rule costs one test a run, not a pixel."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from segdata.digests import content_digest
+from segdata.errors import DataError, about
+from segdata.masks.pixels import Pixels, as_pixels
+from segdata.masks.png import encode_png
+from segdata.output import PathLike, write_whole
+
+IGNORE = 1000
+MAX_ID = 65_535
+PALETTE_READINGS = ("index", "colour")
+_EIGHT_BIT, _WIDE = "8-bit grey", "wide"
+
+
+class Runs(NamedTuple):
+    """Stretches of one label along the lines. Every line starts a run."""
+
+    shape: tuple[int, int]
+    starts: np.ndarray
+    labels: np.ndarray
+    # Whether the form could hold an id above 255, for `ClassRule.check_marks`.
+    mark: str | None = None
+
+    def lengths(self) -> np.ndarray:
+        return np.diff(self.starts, append=self.shape[0] * self.shape[1])
+
+    def dense(self) -> np.ndarray:
+        return np.repeat(self.labels.astype(np.uint16), self.lengths()).reshape(self.shape)
+
+    def digest(self) -> int:
+        return content_digest(self.starts << 16 | self.labels, *self.shape)
+
+    def relabelled(self, labels: np.ndarray) -> "Runs":
+        """With a new label for each run, and runs that now touch joined."""
+        keep = self.starts % self.shape[1] == 0
+        keep[1:] |= labels[1:] != labels[:-1]
+        return Runs(self.shape, self.starts[keep], labels[keep], self.mark)
+
+
+@dataclass(frozen=True)
+class ClassRule:
+    """How to read a set of masks. `prefix` starts the names of the options in messages."""
+
+    num_classes: int
+    palette: str | None = None
+    ignore_index: int | None = None
+    eight_bit: bool = False
+    prefix: str = ""
+
+    def read(self, pixels: Pixels) -> Runs:
+        """Ids from 0 to MAX_ID. `read_reference` also holds them to the classes."""
+        samples, palette, lossy = pixels
+        if lossy:
+            raise DataError("is a JPEG, which changes class ids. Save it with segdata.save_prediction.")
+        starts, values = _find_runs(samples)
+        recoloured = palette is not None and not self._by_index(values, palette)
+        if palette is not None and recoloured:
+            values = palette[values]
+        if values.dtype.kind == "f" and not (np.isfinite(values).all() and (values % 1 == 0).all()):
+            raise DataError("holds fractions or NaN, and class ids are whole numbers. Take the argmax first.")
+        narrow = values.dtype.itemsize == 1
+        if values.ndim == 2:
+            values, narrow = _ids_of_colours(values, narrow)
+        labels = values.astype(np.int64)
+        if self.ignore_index is not None:
+            labels[labels == self.ignore_index] = IGNORE
+        low, high = labels.min(), labels.max()
+        if low < 0 or high > MAX_ID:
+            raise DataError(
+                f"holds the id {low if low < 0 else high}, and ids run from 0 to {self.num_classes}."
+            )
+        mark = None if high == 0 else _EIGHT_BIT if narrow else _WIDE
+        runs = Runs((samples.shape[0], samples.shape[1]), starts, labels, mark)
+        return runs.relabelled(labels) if recoloured or self.ignore_index is not None else runs
+
+    def read_reference(self, pixels: Pixels) -> Runs:
+        runs = self.read(pixels)
+        wrong = runs.labels[(runs.labels > self.num_classes) & (runs.labels != IGNORE)]
+        if wrong.size:
+            raise DataError(
+                f"holds the id {wrong.max()}, and ids run from 0 to {self.num_classes}, with {IGNORE} for "
+                "ignored pixels. Check the number of classes, or give `ignore_index` if it marks those."
+            )
+        return runs
+
+    def check_marks(self, marks: Iterable[tuple[str, str | None]], kind: str) -> None:
+        """Refuse a set of masks, given as (name, mark), in which ids above 255 may have wrapped."""
+        names = {mark: name for name, mark in marks if mark is not None}
+        if self.num_classes > 255 and not self.eight_bit and list(names) == [_EIGHT_BIT]:
+            raise DataError(
+                f"The {kind} are all 8-bit grey, such as {names[_EIGHT_BIT]}, and cannot hold the ids above "
+                f"255 of {self.num_classes} classes. Save them with segdata.save_prediction, or give "
+                "`eight_bit` to confirm that no id was cut."
+            )
+
+    def _by_index(self, indices: np.ndarray, palette: np.ndarray) -> bool:
+        if indices.max() >= len(palette) or not palette.any():
+            return True
+        if self.palette is not None:
+            return self.palette == "index"
+        # Writers pad a palette with black, which says nothing of its kind.
+        stated = palette[: max(int(np.flatnonzero(palette.any(axis=1))[-1]), int(indices.max())) + 1]
+        if (stated == np.arange(len(stated))[:, None]).all():
+            return True
+        used = palette[indices].astype(np.int64)
+        ids = used[:, 0] + 256 * used[:, 1]
+        valid = not used[:, 2].any() and bool(((ids <= self.num_classes) | (ids == IGNORE)).all())
+        if np.array_equal(stated, _VOC[: len(stated)]):
+            # Black and dark red alone are also how ids 0 and 128 look in an optimised file.
+            if len(stated) > 2 or not valid or not ids.any():
+                return True
+        elif valid or (used == used[:, :1]).all():
+            return False
+        raise DataError(
+            "has a palette that does not say whether its indices or its colours are the ids. "
+            f'Give `{self.prefix}palette` as "index" or "colour".'
+        )
+
+
+def save_prediction(ids: Any, path: PathLike) -> Path:
+    """Save class ids as ImageNet-S does: an RGB PNG in which id = R + 256*G. Folders are made."""
+    with about(f"The prediction for {path}"):
+        return write_whole(path, encode_luss(ClassRule(MAX_ID).read(as_pixels(ids)).dense()))
+
+
+def encode_luss(ids: np.ndarray) -> bytes:
+    return encode_png(np.dstack([ids & 255, ids >> 8, np.zeros_like(ids)]).astype(np.uint8))
+
+
+def _find_runs(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where each run starts, counted in pixels along the lines, and its value or colour."""
+    width, channels = samples.shape[1], samples.size // (samples.shape[0] * samples.shape[1])
+    flat = samples.reshape(-1)
+    changes = np.empty(flat.size, bool)
+    np.not_equal(flat[channels:], flat[:-channels], out=changes[channels:])
+    changes[:channels] = False
+    changes[:: width * channels] = True
+    starts = changes.nonzero()[0]
+    if channels == 1:
+        return starts, flat[starts]
+    starts //= channels
+    starts = starts[np.diff(starts, prepend=-1) != 0]
+    return starts, flat.reshape(-1, channels).take(starts, axis=0)
+
+
+def _ids_of_colours(colours: np.ndarray, narrow: bool) -> tuple[np.ndarray, bool]:
+    red, green, blue = colours.T
+    if not blue.any():
+        if not narrow and (colours.min() < 0 or colours.max() > 255):
+            raise DataError(
+                "has colours beyond 8 bits, which R + 256*G cannot read. Save it with one channel."
+            )
+        return red.astype(np.int64) + 256 * green.astype(np.int64), False
+    if (red == green).all() and (green == blue).all():
+        return red, narrow
+    raise DataError(
+        "has blue in it, and an id is R + 256*G. OpenCV writes in BGR order: "
+        "swap the channels, or save with segdata.save_prediction."
+    )
+
+
+def _voc_palette() -> np.ndarray:
+    """PASCAL VOC deals the bits of an index in turn to red, green and blue, from the top bit down."""
+    index = np.arange(256)[:, None]
+    return np.sum([(index >> (3 * turn + np.arange(3)) & 1) << (7 - turn) for turn in range(3)], axis=0)
+
+
+_VOC = _voc_palette()

@@ -1,0 +1,81 @@
+"""PNG files, read and written as stored: palette indices stay indices, and 16 bits stay 16."""
+
+import struct
+from collections.abc import Iterator
+
+import imagecodecs
+import numpy as np
+
+from segdata.errors import DataError
+from segdata.limits import check_pixels
+
+SIGNATURE = b"\x89PNG\r\n\x1a\n"
+_GREY, _PALETTE = 0, 3
+_CHANNELS = {_GREY: 1, 2: 3, _PALETTE: 1, 4: 2, 6: 4}
+_HEADER = struct.Struct(">IIBBBBB")
+
+
+def chunks(data: bytes) -> Iterator[tuple[bytes, bytes]]:
+    """The kind and the body of each chunk, checked."""
+    at, kind = len(SIGNATURE), b""
+    while kind != b"IEND":
+        size, kind = int.from_bytes(data[at : at + 4]), data[at + 4 : at + 8]
+        end = at + 8 + size
+        if end + 4 > len(data):
+            raise DataError("is cut short. Save or fetch it again.")
+        if imagecodecs.deflate_crc32(data[at + 4 : end]) != int.from_bytes(data[end : end + 4]):
+            raise DataError("is damaged (a checksum inside it fails). Save or fetch it again.")
+        yield kind, data[at + 8 : end]
+        at = end + 4
+
+
+def assemble(parts: list[tuple[bytes, bytes]]) -> bytes:
+    pieces = [SIGNATURE]
+    for kind, body in parts:
+        named = kind + body
+        pieces += [len(body).to_bytes(4), named, imagecodecs.deflate_crc32(named).to_bytes(4)]
+    return b"".join(pieces)
+
+
+def decode_png(data: bytes) -> tuple[np.ndarray, np.ndarray | None]:
+    """The stored samples, and the palette if they are indices."""
+    parts = list(chunks(data))
+    named = dict(parts)
+    try:
+        width, height, bits, colour, _, _, interlace = _HEADER.unpack(named[b"IHDR"])
+        line = (width * _CHANNELS[colour] * bits + 7) // 8 + 1
+    except (KeyError, struct.error):
+        raise DataError("has a damaged PNG header. Save or fetch it again.") from None
+    check_pixels(width, height)
+    if b"acTL" in named:
+        raise DataError("is an animation. Save one image a file.")
+    # Inflating is most of the time that libpng takes on a mask, and libdeflate does it ten times faster.
+    # libpng gets the lines uncompressed, with a palette image relabelled grey so that it keeps the indices.
+    header = _HEADER.pack(width, height, bits, _GREY if colour == _PALETTE else colour, 0, 0, interlace)
+    packed = b"".join(body for kind, body in parts if kind == b"IDAT")
+    try:
+        lines = imagecodecs.deflate_decode(packed, out=height * line + (16 * height + 64) * interlace)
+        stored = imagecodecs.deflate_encode(lines, level=0)
+        samples = imagecodecs.png_decode(assemble([(b"IHDR", header), (b"IDAT", stored), (b"IEND", b"")]))
+    except (RuntimeError, ValueError):
+        raise DataError("holds damaged PNG data. Save or fetch it again.") from None
+    if colour != _PALETTE:
+        return (samples != 0 if bits == 1 else samples), None
+    if bits < 8:
+        samples //= 255 // (2**bits - 1)
+    table = np.frombuffer(named.get(b"PLTE", b""), np.uint8)
+    return samples, table[: len(table) // 3 * 3].reshape(-1, 3)
+
+
+def encode_png(samples: np.ndarray) -> bytes:
+    """A grey or RGB PNG of a mask of bools, uint8 or uint16."""
+    height, width = samples.shape[:2]
+    wide = samples.dtype.itemsize == 2
+    flat = np.ascontiguousarray(samples, ">u2" if wide else np.uint8).view(np.uint8).reshape(height, -1)
+    # Each line is stored as its difference from the one above (filter 2), which leaves a mask mostly zeros.
+    lines = np.full((height, flat.shape[1] + 1), 2, np.uint8)
+    lines[0, 1:] = flat[0]
+    np.subtract(flat[1:], flat[:-1], out=lines[1:, 1:])
+    header = _HEADER.pack(width, height, 16 if wide else 8, 2 if samples.ndim == 3 else _GREY, 0, 0, 0)
+    packed = imagecodecs.deflate_encode(lines.ravel(), level=3)
+    return assemble([(b"IHDR", header), (b"IDAT", packed), (b"IEND", b"")])
