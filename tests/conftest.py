@@ -1,7 +1,9 @@
+import json
 import os
 import socket
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
@@ -22,6 +24,7 @@ os.environ.update(
 for name in ("HF_TOKEN", "HF_HUB_CACHE", "HF_DATASETS_CACHE", "HF_HUB_OFFLINE"):
     os.environ.pop(name, None)
 
+pytest.register_assert_rewrite("tests.contract")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
@@ -52,3 +55,33 @@ def loopback_only(monkeypatch):
         return resolve(host, *args, **kwargs)
 
     monkeypatch.setattr(socket, "getaddrinfo", guarded)
+
+
+@pytest.fixture
+def hub(monkeypatch, tmp_path_factory):
+    """A loopback Hub and an empty Hub cache, for this process and its children."""
+    from huggingface_hub import constants
+
+    from tests.servers.hub import Hub
+
+    cache = str(tmp_path_factory.mktemp("hub-cache"))
+    with Hub() as server:
+        monkeypatch.setenv("HF_ENDPOINT", server.url)
+        monkeypatch.setenv("HF_HUB_CACHE", cache)
+        monkeypatch.setattr(constants, "HF_HUB_CACHE", cache)
+        yield server
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run a command in this process: cli("score", path, "--json").json["miou"]."""
+    from segdata.cli.main import main
+
+    def run(*words, status=0):
+        capsys.readouterr()
+        found = main([str(word) for word in words])
+        out, err = capsys.readouterr()
+        assert found == status, f"exit status {found}\n{out}\n{err}"
+        return SimpleNamespace(out=out, err=err, json=json.loads(out) if "--json" in words else None)
+
+    return run

@@ -1,0 +1,1 @@
+"""The builder base, and everything that is written once for all builders."""

@@ -1,0 +1,48 @@
+"""What validation finds, gathered so that it is reported in one pass."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from segdata.errors import DataError, listing
+
+
+class Finding(NamedTuple):
+    severity: str
+    kind: str
+    file: str
+    # Continues a sentence that starts with the file.
+    message: str
+
+
+@dataclass
+class Report:
+    findings: list[Finding] = field(default_factory=list)
+
+    def error(self, kind: str, file: str, message: str) -> None:
+        self.findings.append(Finding("error", kind, file, message))
+
+    def warning(self, kind: str, file: str, message: str) -> None:
+        self.findings.append(Finding("warning", kind, file, message))
+
+    @property
+    def broken(self) -> bool:
+        return any(finding.severity == "error" for finding in self.findings)
+
+    def as_dicts(self) -> list[dict[str, str]]:
+        return [finding._asdict() for finding in sorted(self.findings)]
+
+    def stop_if_broken(self, name: str) -> None:
+        if self.broken:
+            raise DataError(
+                f"{name} was not prepared, as its data is broken. Mend these, and run it again "
+                f"(`segdata validate --json` lists them all).\n{self}"
+            )
+
+    def __str__(self) -> str:
+        groups: dict[tuple[str, str], list[str]] = {}
+        for severity, kind, file, message in sorted(self.findings):
+            groups.setdefault((severity, kind), []).append(f"{file} {message}")
+        return "\n".join(
+            f"{severity}: {kind} ({len(cases):,}){listing(cases)}"
+            for (severity, kind), cases in groups.items()
+        )

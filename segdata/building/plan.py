@@ -1,0 +1,131 @@
+"""What a builder is given, and what it declares in return."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from segdata.building.findings import Report
+from segdata.building.samples import Converted
+from segdata.errors import DataError
+from segdata.masks.binary import BinaryRule
+from segdata.masks.classes import ClassRule
+from segdata.sources.entries import Entry
+from segdata.sources.tree import Skip, Sources
+from segdata.store.manifest import Scoring
+from segdata.store.paths import downloads_folder
+from segdata.workers import Workers
+
+
+@dataclass
+class Job:
+    """One request to prepare or validate."""
+
+    builder: str
+    # Differs from `builder` when users prepare their own data under their own name.
+    name: str
+    # None only for a builder with JOINT_CONFIGS, when no config was asked for.
+    config: str | None
+    # Empty for the default splits.
+    splits: list[str]
+    options: Any
+    sources: Sources
+    workers: Workers
+    report: Report = field(default_factory=Report)
+    # What was downloaded, and its revision.
+    downloads: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def own_data(self) -> bool:
+        return self.name != self.builder
+
+    def fetch_hub(self, repo: str, patterns: list[str]) -> list[Entry]:
+        from segdata.sources.hub import fetch_snapshot
+
+        self._allow_download(repo)
+        files, self.downloads[repo] = fetch_snapshot(repo, patterns)
+        return self.sources.scan(paths=files)
+
+    def fetch_url(self, url: str, file_name: str, skip: Skip | None = None, **checks: Any) -> list[Entry]:
+        """The file, or the files in it. `checks` are those of `sources.http.download`."""
+        from segdata.sources.http import download
+
+        self._allow_download(file_name)
+        path = download(url, downloads_folder(self.builder) / file_name, **checks)
+        self.downloads[file_name] = checks.get("checksum") or "no checksum is published"
+        return self.sources.scan(skip, [path])
+
+    def _allow_download(self, what: str) -> None:
+        if self.own_data:
+            raise DataError(
+                f"{self.name} is your own data, which is never mixed with downloads, and it lacks what "
+                f"{what} would give. Pass every part with --source."
+            )
+
+
+class RowFacts(NamedTuple):
+    id: str
+    split: str
+    class_pixels: dict[int, int]
+    content: int
+    has_photo: bool
+    note: Any
+
+
+@dataclass(kw_only=True)
+class Config:
+    """What a config says of itself. No text here may hold a local path, as cards get published."""
+
+    name: str
+    # Names the way the rows were made, with every option that changes them. It goes in signatures.
+    recipe: str
+    scoring: Scoring
+    # Rows by split in the whole benchmark. Other counts mark the config incomplete, as does `complete=False`.
+    expected: dict[str, int] = field(default_factory=dict)
+    complete: bool = True
+    caveats: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Regrouping:
+    """A further config, made by dealing the same rows to other splits."""
+
+    config: Config
+    # Ids by split. A row that is in none is left out.
+    splits: dict[str, list[str]]
+    # New values, as column -> id -> value.
+    columns: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+
+@dataclass
+class Plan:
+    config: Config
+    # Samples by split, lazily if they are large. They are handed to `convert` and nothing else.
+    samples: dict[str, Iterable[Any]]
+    # Runs on the workers, so it and the samples must pickle.
+    convert: Callable[[Any], Converted]
+    # Checks that each split's masks agree in how they are written.
+    rule: BinaryRule | ClassRule | None = None
+    # Called with every row's facts once all are sound.
+    regroup: Callable[[list[RowFacts]], Regrouping | None] | None = None
+    # In place of the builder's FEATURES.
+    features: Any = None
+
+
+@dataclass
+class StandIn:
+    """A small generated copy of a benchmark in its upstream layout, for `segdata demo`."""
+
+    source: Path
+    predictions: Path
+    prepare_options: dict[str, Any] = field(default_factory=dict)
+    score_options: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def write(cls, folder: Path, files: dict[str, bytes], **options: dict[str, Any]) -> "StandIn":
+        """From files whose paths start with source/ or predictions/."""
+        for name, content in files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(content)
+        return cls(folder / "source", folder / "predictions", **options)

@@ -1,0 +1,1 @@
+"""Where prepared datasets live: content-named Parquet shards, a manifest and a card."""

@@ -1,0 +1,151 @@
+"""Reading a prepared dataset, without importing `datasets`."""
+
+import re
+import threading
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from segdata.digests import file_digest, json_digest
+from segdata.errors import DataError, require_choice
+from segdata.store.manifest import ConfigRecord, Manifest, Shard, SplitRecord
+from segdata.store.paths import CARD, dataset_folder
+
+# The card's last line names the manifest, so one rename of the card switches both.
+POINTER = re.compile(r"<!-- (manifest-(\w+)\.json) -->\s*\Z")
+REPAIR = "Run `segdata prepare` on it again."
+
+
+class DamagedStore(DataError):
+    pass
+
+
+def read_manifest(name: str) -> Manifest | None:
+    """None if the dataset is not prepared."""
+    folder = dataset_folder(name)
+    if not (folder / CARD).exists():
+        return None
+    pointer = POINTER.search((folder / CARD).read_text("utf-8", "replace"))
+    if pointer and (folder / pointer[1]).exists():
+        text = (folder / pointer[1]).read_text("utf-8", "replace")
+        if json_digest(text) == pointer[2]:
+            return Manifest.loads(text)
+    raise DamagedStore(f"The card or the manifest in {folder} is damaged. {REPAIR[:-1]}, with its --source.")
+
+
+def shard_fault(folder: Path, shard: Shard) -> str | None:
+    path = folder / shard.file
+    if not path.is_file():
+        return "missing"
+    return None if file_digest(path) == shard.checksum else "changed"
+
+
+def cell_bytes(cell: dict[str, Any]) -> bytes:
+    """The encoded image of a cell, which holds it or names a photo left in its folder."""
+    if cell["bytes"] is not None:
+        return cell["bytes"]
+    try:
+        return Path(cell["path"]).read_bytes()
+    except OSError as error:
+        raise DataError(
+            f"lies at {cell['path']}, which cannot be read ({error.strerror}). {REPAIR}"
+        ) from None
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """One config of a prepared dataset."""
+
+    folder: Path
+    manifest: Manifest
+    config: str
+
+    @property
+    def name(self) -> str:
+        return self.manifest.name
+
+    @property
+    def record(self) -> ConfigRecord:
+        return self.manifest.configs[self.config]
+
+    def split(self, split: str) -> SplitRecord:
+        require_choice(f"prepared split of {self.name}", split, self.record.splits)
+        return self.record.splits[split]
+
+    def verify(self) -> None:
+        for shard in self.record.shards:
+            if fault := shard_fault(self.folder, shard):
+                raise DamagedStore(f"{self.folder / shard.file} is {fault} in the store. {REPAIR}")
+
+    def columns(self) -> list[str]:
+        with _reading(self.folder / self.record.shards[0].file) as file:
+            return list(file.schema_arrow.names)
+
+    def rows(self, split: str, columns: Sequence[str] | None = None) -> Iterator[dict[str, Any]]:
+        """In stored order. An image is a cell, {"bytes", "path"}: see `cell_bytes`."""
+        return read_rows(self.folder, self.split(split).shards, columns)
+
+    def column(self, split: str, column: str) -> list[Any]:
+        return [row[column] for row in self.rows(split, [column])]
+
+    def index(self, split: str) -> "RowIndex":
+        return RowIndex(self.folder, self.split(split).shards)
+
+
+def read_rows(
+    folder: Path, shards: list[Shard], columns: Sequence[str] | None = None
+) -> Iterator[dict[str, Any]]:
+    for shard in shards:
+        with _reading(folder / shard.file) as file:
+            count = 0
+            # By a few row groups at a time: iter_batches keeps all that it has read of a file in memory.
+            for start in range(0, file.num_row_groups, 8):
+                groups = range(start, min(start + 8, file.num_row_groups))
+                rows = file.read_row_groups(groups, columns=columns, use_threads=False).to_pylist()
+                count += len(rows)
+                yield from rows
+            if count != shard.rows:
+                raise pa.ArrowInvalid("rows are missing")
+
+
+class RowIndex:
+    """Rows by position, from any thread or process."""
+
+    def __init__(self, folder: Path, shards: list[Shard]) -> None:
+        self._groups: list[tuple[Path, Any, int]] = []
+        self._starts = [0]
+        self._local = threading.local()
+        for shard in shards:
+            with _reading(folder / shard.file) as file:
+                for group in range(file.num_row_groups):
+                    self._groups.append((folder / shard.file, file.metadata, group))
+                    self._starts.append(self._starts[-1] + file.metadata.row_group(group).num_rows)
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    def row(self, position: int) -> dict[str, Any]:
+        number = bisect_right(self._starts, position) - 1
+        if getattr(self._local, "number", None) != number:
+            path, metadata, group = self._groups[number]
+            with _reading(path, metadata) as file:
+                self._local.table = file.read_row_group(group, use_threads=False)
+            self._local.number = number
+        return self._local.table.slice(position - self._starts[number], 1).to_pylist()[0]
+
+
+@contextmanager
+def _reading(path: Path, metadata: Any = None) -> Iterator[pq.ParquetFile]:
+    try:
+        with pa.OSFile(str(path)) as source:
+            yield pq.ParquetFile(source, metadata=metadata, page_checksum_verification=True, pre_buffer=False)
+    except FileNotFoundError:
+        raise DamagedStore(f"{path} is missing from the store. {REPAIR}") from None
+    except (OSError, pa.ArrowException, UnicodeDecodeError) as error:
+        raise DamagedStore(f"{path} is damaged ({str(error).splitlines()[0]}). {REPAIR}") from None
