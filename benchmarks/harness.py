@@ -1,0 +1,89 @@
+"""Timing and reporting. Each suite is a module with `run(bench)`."""
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+SIZES = ("small", "real", "tenfold")
+# A child of a large process starts with its parent's peak, so a small go-between starts it and measures.
+_GO_BETWEEN = """
+import os, subprocess, sys, time
+start = time.perf_counter()
+child = subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL)
+_, status, usage = os.wait4(child.pid, 0)
+print(time.perf_counter() - start, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024), os.waitstatus_to_exitcode(status))
+"""
+
+
+class Timing(NamedTuple):
+    seconds: float
+    peak_bytes: int | None = None
+
+
+@dataclass
+class Bench:
+    size: str
+    # Empty, deleted afterwards, and the working folder. SEGDATA_HOME and HF_HOME lie elsewhere.
+    folder: Path
+    lines: list[list[str]] = field(default_factory=list)
+    missed: int = 0
+
+    def pick(self, small: Any, real: Any, tenfold: Any = None) -> Any:
+        return {"small": small, "real": real, "tenfold": 10 * real if tenfold is None else tenfold}[self.size]
+
+    def time(self, *calls: Callable[[], object], repeat: int = 3) -> list[Timing]:
+        """The best time of each call. They take turns, so that a busy moment hits all alike."""
+        best = [float("inf")] * len(calls)
+        for _ in range(1 if self.size == "tenfold" else repeat):
+            for at, call in enumerate(calls):
+                start = time.perf_counter()
+                call()
+                best[at] = min(best[at], time.perf_counter() - start)
+        return [Timing(seconds) for seconds in best]
+
+    def command(self, *words: object, repeat: int = 1, status: int = 0) -> Timing:
+        """A whole `segdata` process, with its peak memory."""
+        return self.process("-m", "segdata", *words, repeat=repeat, status=status)
+
+    def process(self, *words: object, repeat: int = 1, status: int = 0) -> Timing:
+        """A whole Python process, with its peak memory."""
+        timings = []
+        for _ in range(repeat):
+            call = [sys.executable, "-c", _GO_BETWEEN, sys.executable, *map(str, words)]
+            done = subprocess.run(call, capture_output=True, text=True, check=True, env=os.environ)
+            seconds, peak, code = done.stdout.split()
+            if int(code) != status:
+                raise RuntimeError(f"{words} ended with {code}:\n{done.stderr}")
+            timings.append(Timing(float(seconds), int(peak)))
+        return min(timings)
+
+    def report(
+        self,
+        task: str,
+        count: int,
+        ours: Timing,
+        peer: Timing | None = None,
+        peer_name: str = "",
+        *,
+        at_least: float | None = None,
+        under_seconds: float | None = None,
+        under_mb: float | None = None,
+    ) -> None:
+        """One line. `at_least` is the wanted ratio of the peer's time to ours. Targets are for the real size."""
+        ratio = peer.seconds / ours.seconds if peer else 0.0
+        megabytes = (ours.peak_bytes or 0) / 1e6
+        targets = [(f"{at_least:.2g}x", ratio >= at_least)] if at_least else []
+        targets += [(f"{under_seconds:g} s", ours.seconds < under_seconds)] if under_seconds else []
+        targets += [(f"{under_mb:g} MB", megabytes < under_mb)] if under_mb else []
+        judged = targets if self.size == "real" else []
+        self.missed += sum(not met for _, met in judged)
+        line = [task, f"{count:,}", f"{ours.seconds:.3g}", f"{megabytes:.0f}" if megabytes else ""]
+        line += [peer_name, f"{peer.seconds:.3g}", f"{ratio:.2f}"] if peer else ["", "", ""]
+        line.append(", ".join(f"{target} {'met' if met else 'MISSED'}" for target, met in judged))
+        self.lines.append(line)
+        print(f"| {' | '.join(line)} |", flush=True)

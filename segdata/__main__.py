@@ -1,0 +1,3 @@
+from segdata.cli.main import run
+
+run()

@@ -1,0 +1,1 @@
+"""One pair, one row of counts: exact integers from which every score follows."""

@@ -1,0 +1,111 @@
+"""Bootstrap intervals and a paired permutation test, over independent units."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+
+from segdata.metrics.base import plain_number
+from segdata.metrics.units import Units
+
+RESAMPLES = 2000
+FEWEST_UNITS = 20
+_CELLS_AT_ONCE = 2**20
+
+Statistic = Callable[[np.ndarray], np.ndarray]
+
+
+def intervals(units: Units, statistic: Statistic | None = None, resamples: int = RESAMPLES) -> dict[str, Any]:
+    """[low, high] by headline key. `statistic` maps lines of unit weights to keys by lines (default: the scores)."""
+    measure = statistic or units.weighted
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # a score that is nowhere defined
+        if units.count < FEWEST_UNITS:
+            low, high = np.nanquantile(measure(np.eye(units.count)), [0, 1], axis=1)
+        else:
+            drawn = np.hstack([measure(weights) for weights in _draws(units.count, resamples)])
+            tail = _tail(units.sizes)
+            low, high = np.nanquantile(drawn, [tail, 1 - tail], axis=1)
+            if units.metric.CLASS_MEANS:
+                low, high = _allow_for_bias(
+                    low, high, np.nanmean(drawn, axis=1), measure(np.ones((1, units.count)))[:, 0]
+                )
+    bounds = np.clip([low, high], -1 if statistic else 0, 1).T
+    return {
+        key: [plain_number(end) for end in ends]
+        for key, ends in zip(units.metric.LABELS, bounds, strict=True)
+    }
+
+
+def interval_basis(count: int, unit: str) -> dict[str, Any]:
+    basis = {"unit": unit, "units": count}
+    if count >= FEWEST_UNITS:
+        note = f"95% bootstrap intervals, from {RESAMPLES:,} resamples by {unit} ({count:,} of them)."
+        return basis | {"method": "bootstrap", "note": note}
+    note = (
+        f"The range by {unit}, not a 95% interval: there {'is' if count == 1 else 'are'} only {count}, "
+        f"and a bootstrap of under {FEWEST_UNITS} comes out too narrow."
+    )
+    return basis | {"method": "range", "note": note}
+
+
+def p_values(first: Units, second: Units, resamples: int = RESAMPLES) -> dict[str, float | None]:
+    """Two-sided: how often swapping the systems on some units gives a difference at least as large."""
+
+    def gaps(swapped: np.ndarray) -> np.ndarray:
+        moved = [b - a for a, b in zip(first.totals(swapped), second.totals(swapped), strict=True)]
+        one = first.scores([whole + part for whole, part in zip(first.whole, moved, strict=True)])
+        other = second.scores([whole - part for whole, part in zip(second.whole, moved, strict=True)])
+        return np.abs(other - one)
+
+    seen = gaps(np.zeros((1, first.count)))
+    drawn = np.hstack([gaps(swapped) for swapped in _swaps(first.count, resamples)])
+    # Ties count, to within rounding, so that identical systems give 1.
+    shares = np.where(np.isnan(seen[:, 0]), np.nan, (drawn >= seen - 1e-12).mean(axis=1))
+    return {key: plain_number(share) for key, share in zip(first.metric.LABELS, shares, strict=True)}
+
+
+def _batches(count: int, total: int) -> Iterator[int]:
+    step = min(256, max(1, _CELLS_AT_ONCE // count))
+    return (min(step, total - start) for start in range(0, total, step))
+
+
+def _draws(count: int, resamples: int) -> Iterator[np.ndarray]:
+    # NumPy promises that a bit generator's raw stream never changes, and makes no such promise for `integers`.
+    bits = np.random.PCG64(0)
+    for lines in _batches(count, resamples):
+        picks = ((bits.random_raw((lines, count)) >> 32) * count >> 32).view(np.int64)
+        picks += np.arange(lines)[:, None] * count
+        yield np.bincount(picks.ravel(), minlength=lines * count).reshape(lines, count).astype(float)
+
+
+def _swaps(count: int, resamples: int) -> Iterator[np.ndarray]:
+    """Every way of swapping if they are few. Else the way that was seen, and random ones."""
+    if count < resamples.bit_length():
+        yield (np.arange(2**count)[:, None] >> np.arange(count) & 1).astype(float)
+        return
+    yield np.zeros((1, count))
+    bits = np.random.PCG64(1)
+    for lines in _batches(count, resamples):
+        yield (bits.random_raw((lines, count)) >> 63).astype(float)
+
+
+def _tail(sizes: np.ndarray) -> float:
+    """The expanded percentile: plain 2.5% tails are too narrow for few units, or for a few large ones."""
+    effective = max(sizes.sum() ** 2 / (sizes**2).sum(), 4)
+    z, freedom = NormalDist().inv_cdf(0.975), effective - 1
+    # Student's t by its Cornish-Fisher series, which spares a command the import of SciPy.
+    t = z + (z**3 + z) / (4 * freedom) + (5 * z**5 + 16 * z**3 + 3 * z) / (96 * freedom**2)
+    return NormalDist().cdf(-t * (effective / freedom) ** 0.5)
+
+
+def _allow_for_bias(
+    low: np.ndarray, high: np.ndarray, mean: np.ndarray, seen: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """With a few images a class, resamples are biased as the sample is, and a mean of many classes keeps the bias.
+
+    Percentiles would hold it twice. This moves them to take it out of both, and keeps the score itself inside.
+    """
+    shift = 2 * (seen - mean)
+    return np.minimum(low + shift, seen), np.maximum(high + shift, seen)

@@ -1,0 +1,1 @@
+"""Results and datasets as tables and pages."""

@@ -1,0 +1,1 @@
+"""Drawing from a prepared dataset: few-shot episodes and training batches."""

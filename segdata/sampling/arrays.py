@@ -1,0 +1,33 @@
+"""A stored row as arrays."""
+
+from typing import Any
+
+import numpy as np
+
+from segdata.errors import about
+from segdata.masks.photos import decode_photo
+from segdata.masks.pixels import decode_mask
+from segdata.store.reading import cell_bytes
+
+
+def image_array(row: dict[str, Any]) -> np.ndarray | None:
+    """HxWx3, or HxWx4 for a row with a near-infrared band."""
+    if row["image"] is None:
+        return None
+    with about(f"The image of {row['id']}"):
+        rgb = decode_photo(cell_bytes(row["image"]))
+        if row.get("nir") is None:
+            return rgb
+        bands = np.empty((*rgb.shape[:2], 4), rgb.dtype)
+        # Band by band, as NumPy is slow to copy runs of three.
+        for band, values in enumerate([*np.moveaxis(rgb, 2, 0), decode_photo(cell_bytes(row["nir"]), "L")]):
+            bands[..., band] = values
+        return bands
+
+
+def mask_array(row: dict[str, Any]) -> np.ndarray | None:
+    """uint8, or int32 where the ids need more bits, as torch has little use for uint16."""
+    if row["mask"] is None:
+        return None
+    mask = decode_mask(row["mask"]["bytes"]).samples
+    return mask.astype(np.int32) if mask.dtype == np.uint16 else mask

@@ -1,0 +1,1 @@
+"""Scoring and comparing files of predictions."""

@@ -1,0 +1,59 @@
+"""`score`."""
+
+from typing import Any
+
+from segdata.errors import UsageError, require_choice
+from segdata.output import PathLike
+from segdata.reports.formats import FORMATS
+from segdata.reports.score_tables import image_table, paper_table, published_beside
+from segdata.scoring.running import Request, scoring_run
+from segdata.scoring.saved import save_result
+from segdata.workers import Workers
+
+
+def score(
+    predictions: Any,
+    dataset: str | None = None,
+    config: str | None = None,
+    split: str | None = None,
+    *,
+    episodes: PathLike | None = None,
+    subset: Any = None,
+    references: Any = None,
+    metric: str | None = None,
+    intervals: bool = True,
+    out: PathLike | None = None,
+    html: PathLike | None = None,
+    format: str | None = None,
+    per_image: bool = False,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    **options: Any,
+) -> dict[str, Any]:
+    """Score a folder or a zip of <id>.png against a `dataset`, or against `references` with a `metric`.
+
+    episodes: a file from `segdata episodes`; the predictions are then <episode id>.png.
+    subset: ids, or a file of them. out: save the result with its counts. html: write a report.
+    format: "markdown", "latex" or "csv", which adds that text under "table", by image with `per_image`.
+    Other keywords are the metric's options.
+    """
+    if format is not None:
+        require_choice("format", format, FORMATS)
+    elif per_image:
+        raise UsageError("--per-image goes with --format.")
+    request = Request(dataset, config, split, episodes, subset, references, metric)
+    with scoring_run(predictions, request, options, Workers(workers, scheduler), intervals) as run:
+        result, data = run.scored.result, run.references.data
+        if data is not None:
+            scoring = data.record.scoring
+            result |= {"class_names": scoring.class_names} if scoring.class_names else {}
+            result["published"] = published_beside(result, scoring.published)
+        if out is not None:
+            save_result(run.scored, out)
+        if html is not None:
+            from segdata.reports.score_page import write_score_page
+
+            write_score_page(run, html)
+    if format is not None:
+        result["table"] = FORMATS[format](image_table(run.scored) if per_image else paper_table(result))
+    return result

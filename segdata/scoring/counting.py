@@ -1,0 +1,112 @@
+"""Pairing files of predictions with their references, and counting them on the workers."""
+
+import re
+from collections.abc import Iterable
+from functools import partial
+from typing import NamedTuple
+
+from segdata.counts.rows import EpisodeTag, Row
+from segdata.errors import DataError, about, listing
+from segdata.masks.pixels import MASK_SUFFIXES, Pixels, decode_mask
+from segdata.metrics.base import Metric, check_sizes
+from segdata.scoring.references import Reference, References
+from segdata.sources.entries import Entry
+from segdata.workers import Workers
+
+
+class _Task(NamedTuple):
+    reference: Reference
+    predictions: list[tuple[Entry, EpisodeTag | None]]
+
+
+def find_predictions(files: list[Entry], references: References) -> tuple[dict[str, Entry], list[str]]:
+    """A file for each id or episode id, and a fault for each that has none or several."""
+    exact: dict[str, list[Entry]] = {}
+    folded: dict[str, list[Entry]] = {}
+    keys = [tag.id if tag else id_ for id_, tags in references.wanted.items() for tag in tags]
+    wanted = set(keys)
+    for entry in files:
+        if entry.suffix in MASK_SUFFIXES and entry.stem in wanted:
+            exact.setdefault(entry.stem, []).append(entry)
+        elif entry.suffix in MASK_SUFFIXES:
+            folded.setdefault(entry.stem.casefold(), []).append(entry)
+    found, missing, doubled = {}, [], []
+    for key in keys:
+        candidates = exact.get(key, []) + folded.pop(key.casefold(), [])
+        if len(candidates) == 1:
+            found[key] = candidates[0]
+        elif candidates:
+            doubled.append(" and ".join(entry.path for entry in candidates))
+        else:
+            missing.append(f"{key}.png")
+    faults = []
+    if missing:
+        faults.append(
+            f"{len(missing):,} of {len(keys):,} predictions are missing:{listing(missing)}\n{_hint(folded, bool(found))}"
+        )
+    if doubled:
+        faults.append(f"{len(doubled):,} predictions are doubled. Keep one of each:{listing(doubled)}")
+    return found, faults
+
+
+def count_files(
+    metric: Metric, references: References, files: dict[str, Entry], workers: Workers
+) -> tuple[list[Row], list[str]]:
+    """The rows of the sound pairs, and the faults of the others."""
+
+    def tasks() -> Iterable[_Task]:
+        for reference in references:
+            keyed = [(tag.id if tag else reference.id, tag) for tag in references.wanted[reference.id]]
+            if predictions := [(files[key], tag) for key, tag in keyed if key in files]:
+                yield _Task(reference, predictions)
+
+    rows: list[Row] = []
+    faults: list[str] = []
+    for counted, refused in workers.map(
+        partial(_count, metric), tasks(), "Scoring", len(references.wanted), chunk=8
+    ):
+        rows += counted
+        faults += refused
+    return rows, [f"{len(faults):,} files cannot be scored:{listing(faults)}"] if faults else []
+
+
+def read_mask(mask: bytes | Entry) -> Pixels:
+    return decode_mask(mask if isinstance(mask, bytes) else mask.read())
+
+
+def _count(metric: Metric, task: _Task) -> tuple[list[Row], list[str]]:
+    reference, mask = task.reference, task.reference.mask
+    try:
+        with about(mask.path if isinstance(mask, Entry) else f"The reference {reference.id}"):
+            data = mask.read() if isinstance(mask, Entry) else mask
+            pixels = decode_mask(data)
+            truth = metric.read_reference(pixels)
+    except DataError as error:
+        return [], [str(error)]
+    rows, faults = [], []
+    for entry, tag in task.predictions:
+        try:
+            guess = decode_mask(entry.read())
+            check_sizes(guess, pixels)
+            tile = {"file": data} if reference.tile is None else reference.tile
+            row = metric.count(metric.read_prediction(guess, truth), truth, tile)
+        except DataError as error:
+            faults.append(f"{entry.path} {error}")
+            continue
+        row.id, row.name, row.group, row.unit, row.episode = (
+            reference.id,
+            entry.path,
+            reference.group,
+            reference.unit,
+            tag,
+        )
+        rows.append(row)
+    return rows, faults
+
+
+def _hint(unused: dict[str, list[Entry]], some_found: bool) -> str:
+    if some_found or not unused:
+        return "Add them, or name the images to score with --subset."
+    if any(re.match(r"\d+shot-seed\d+-", stem) for stem in unused):
+        return "The files are named after episodes. Give their file with --episodes."
+    return f"The files have other names, such as {next(iter(unused.values()))[0].name}. Check the dataset and the split."

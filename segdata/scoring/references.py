@@ -1,0 +1,101 @@
+"""What predictions are scored against: a prepared split, its episodes, or a folder of masks."""
+
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+from segdata.building.access import open_prepared
+from segdata.counts.rows import EpisodeTag, Origin
+from segdata.errors import DataError, UsageError, listing
+from segdata.masks.pixels import MASK_SUFFIXES
+from segdata.metrics.registry import find_metric
+from segdata.options import as_list
+from segdata.sampling.episode_set import EpisodeSet, origin_of
+from segdata.sources.entries import Entry
+from segdata.sources.text import listed_id, parse_lines
+from segdata.sources.tree import Sources, read_file
+from segdata.store.reading import Prepared
+
+
+class Reference(NamedTuple):
+    id: str
+    mask: bytes | Entry
+    group: str | None = None
+    unit: str | None = None
+    tile: dict[str, Any] | None = None
+
+
+@dataclass
+class References:
+    metric: str
+    origin: Origin
+    # For each image to score, the episodes that it is the query of, or [None].
+    wanted: dict[str, list[EpisodeTag | None]]
+    every: Callable[[], Iterator[Reference]]
+    options: dict[str, Any] = field(default_factory=dict)
+    data: Prepared | None = None
+
+    def __iter__(self) -> Iterator[Reference]:
+        return (reference for reference in self.every() if reference.id in self.wanted)
+
+    def narrowed(self, subset: Any) -> "References":
+        """To a list of ids, or to a file that lists them."""
+        lines = as_list(subset)
+        if len(lines) == 1 and (isinstance(lines[0], os.PathLike) or os.path.isfile(str(lines[0]))):
+            lines = parse_lines(read_file(lines[0]), str(lines[0]))
+        known = {id_.casefold(): id_ for id_ in self.wanted}
+        ids = {line if line in self.wanted else listed_id(line, known) for line in map(str, lines)} - {""}
+        if unknown := sorted(ids - self.wanted.keys()):
+            raise DataError(
+                f"The subset names what is neither a file nor an id among the references:{listing(unknown)}"
+            )
+        if not ids:
+            raise DataError("The subset lists no id.")
+        origin = self.origin if len(ids) == len(self.wanted) else replace(self.origin, complete=False)
+        return replace(self, origin=origin, wanted={id_: self.wanted[id_] for id_ in sorted(ids)})
+
+
+def from_dataset(dataset: str | None, config: str | None, split: str | None, episodes: Any) -> References:
+    wanted: dict[str, list[EpisodeTag | None]] = {}
+    if episodes is not None:
+        drawn = EpisodeSet.read(episodes, dataset, config)
+        data, origin = drawn.data, drawn.origin()
+        if split not in (None, origin.split):
+            raise UsageError(f"The queries of {episodes} are from {origin.split}, and not from {split}.")
+        for draw in drawn.draws:
+            wanted.setdefault(draw.query, []).append(draw.tag)
+    else:
+        data = open_prepared(str(dataset), config, for_scoring=True)
+        split = split or data.record.scoring.split
+        if split in data.record.scoring.unscorable:
+            raise UsageError(data.record.scoring.unscorable[split])
+        origin = origin_of(data, split, data.split(split).rows)
+        wanted = {id_: [None] for id_ in data.column(split, "id")}
+    scoring = data.record.scoring
+    tile_columns = [column for column in find_metric(scoring.metric).COLUMNS if column in data.columns()]
+    columns = list(dict.fromkeys(filter(None, ["id", "mask", scoring.group, scoring.unit, *tile_columns])))
+
+    def every() -> Iterator[Reference]:
+        for row in data.rows(str(origin.split), columns):
+            group, unit = (row.get(column or "") for column in (scoring.group, scoring.unit))
+            yield Reference(
+                row["id"], row["mask"]["bytes"], group, unit, {name: row[name] for name in tile_columns}
+            )
+
+    return References(scoring.metric, origin, wanted, every, scoring.options, data)
+
+
+def from_folder(sources: Sources, metric: str) -> References:
+    masks: dict[str, Entry] = {}
+    doubled = []
+    for entry in sources.files:
+        if entry.suffix in MASK_SUFFIXES and masks.setdefault(entry.stem, entry) is not entry:
+            doubled.append(f"{masks[entry.stem].path} and {entry.path}")
+    if doubled:
+        raise DataError(f"Some references have the same id. Keep one of each:{listing(doubled)}")
+    if not masks:
+        raise DataError(f"{', '.join(sources.paths)} holds no masks. Check --references.")
+    return References(
+        metric, Origin(), {id_: [None] for id_ in masks}, lambda: (Reference(*item) for item in masks.items())
+    )

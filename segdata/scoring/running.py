@@ -1,0 +1,81 @@
+"""One run of scoring over files, as `score` and `compare` both need it."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from segdata.errors import DataError, UsageError
+from segdata.metrics.registry import find_metric
+from segdata.metrics.summary import Scored, summarize
+from segdata.scoring.counting import count_files, find_predictions
+from segdata.scoring.references import References, from_dataset, from_folder
+from segdata.sources.entries import Entry
+from segdata.sources.tree import Sources
+from segdata.workers import Workers
+
+
+@dataclass(frozen=True)
+class Request:
+    """What to score against, and how."""
+
+    dataset: str | None = None
+    config: str | None = None
+    split: str | None = None
+    episodes: Any = None
+    subset: Any = None
+    references: Any = None
+    metric: str | None = None
+
+
+@dataclass
+class Run:
+    scored: Scored
+    references: References
+    # The prediction's file, by id or episode id.
+    files: dict[str, Entry]
+
+
+@contextmanager
+def scoring_run(
+    predictions: Any, request: Request, options: dict[str, Any], workers: Workers, intervals: bool
+) -> Iterator[Run]:
+    """The run's files can be read until the `with` ends."""
+    with ExitStack() as stack:
+        sources = stack.enter_context(Sources(predictions))
+        references = _references(request, stack)
+        given = {name: value for name, value in options.items() if value is not None}
+        for name, value in references.options.items():
+            if given.setdefault(name, value) != value:
+                raise UsageError(f"{references.origin.dataset} has {name} {value}, and not {given[name]}.")
+        kind = find_metric(references.metric)
+        beside, accounted = kind.options_beside(sources.files, given)
+        metric = kind(**given | beside)
+        files, faults = find_predictions(sources.files, references)
+        rows, refused = count_files(metric, references, files, workers)
+        if faults or refused:
+            raise DataError("\n".join(faults + refused))
+        scored = summarize(metric, references.origin, rows, intervals)
+        scored.result["extra_files"] = len(sources.files) - len(files) - len(accounted)
+        yield Run(scored, references, files)
+
+
+def _references(request: Request, stack: ExitStack) -> References:
+    of_dataset = (request.dataset, request.config, request.split, request.episodes)
+    if request.references is not None:
+        if any(given is not None for given in of_dataset):
+            raise UsageError(
+                "--references goes with --metric, and not with --dataset, --config, --split or --episodes."
+            )
+        if request.metric is None:
+            raise UsageError("--references needs --metric. `segdata list` shows the metrics.")
+        references = from_folder(stack.enter_context(Sources(request.references)), request.metric)
+    elif request.dataset is None and request.episodes is None:
+        raise UsageError("Say what to score against: --dataset, or --references with --metric.")
+    else:
+        references = from_dataset(*of_dataset)
+        if request.metric not in (None, references.metric):
+            raise UsageError(
+                f"{references.origin.dataset} is scored by {references.metric}, and not by {request.metric}."
+            )
+    return references if request.subset is None else references.narrowed(request.subset)

@@ -1,0 +1,69 @@
+"""Result files: a result with the counts behind it, from which systems can be compared later."""
+
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from segdata.counts.rows import EpisodeTag, Origin, Row
+from segdata.digests import json_digest
+from segdata.errors import DataError
+from segdata.metrics.base import Settled
+from segdata.metrics.registry import find_metric
+from segdata.metrics.summary import Scored
+from segdata.output import PathLike, to_json, write_whole
+from segdata.sources.text import parse_json
+from segdata.sources.tree import read_file
+
+KIND, FORMAT = "segdata result", 1
+
+
+def save_result(scored: Scored, path: PathLike) -> None:
+    rows = [
+        {
+            "id": row.id,
+            "group": row.group,
+            "unit": row.unit,
+            "episode": row.episode and [*row.episode[:3], f"{row.episode.digest:016x}"],
+            "reference": f"{row.reference:016x}",
+            "counts": np.asarray(row.counts).tolist(),
+        }
+        for row in scored.settled.rows
+    ]
+    content = {
+        "result": scored.result,
+        "options": scored.metric.scoring_options(),
+        "origin": asdict(scored.origin),
+        "rows": rows,
+    }
+    write_whole(
+        path, to_json({"kind": KIND, "format": FORMAT, "counts_digest": json_digest(rows), **content})
+    )
+
+
+def load_result(path: PathLike) -> Scored:
+    held = parse_json(read_file(path), str(path))
+    if not isinstance(held, dict) or held.get("kind") != KIND:
+        raise DataError(
+            f"{path} is not a saved result. Make one with `segdata score --out` (--json has no counts)."
+        )
+    try:
+        if held["format"] <= FORMAT and json_digest(held["rows"]) == held["counts_digest"]:
+            metric = find_metric(held["result"]["metric"])(**held["options"])
+            settled = Settled([_row(row) for row in held["rows"]], held["result"]["system"])
+            return Scored(metric, Origin(**held["origin"]), settled, held["result"])
+    except (KeyError, TypeError):
+        pass
+    raise DataError(f"{path} is damaged, or was saved by a newer segdata. Upgrade segdata, or score again.")
+
+
+def _row(held: dict[str, Any]) -> Row:
+    tag = held["episode"] and EpisodeTag._make([*held["episode"][:3], int(held["episode"][3], 16)])
+    return Row(
+        np.array(held["counts"], np.int64),
+        int(held["reference"], 16),
+        id=held["id"],
+        group=held["group"],
+        unit=held["unit"],
+        episode=tag,
+    )

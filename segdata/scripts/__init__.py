@@ -1,0 +1,1 @@
+"""The scripts for `evaluate.load`. `segdata link` copies them under ./segdata/."""
