@@ -4,6 +4,8 @@ import io
 import json
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import rasterio
 import shapely
 from PIL import Image
@@ -90,3 +92,24 @@ def true_neighbours(places):
         for down in (0, 1)
     ]
     return [(n, index[other]) for n, other in steps if other in index]
+
+
+def png(pixels):
+    buffer = io.BytesIO()
+    Image.fromarray(pixels).save(buffer, "PNG")
+    return buffer.getvalue()
+
+
+def hub_parquet(rows, names=None):
+    """A file as on the Hub, from (rgb, nir, mask) bytes."""
+    columns = {
+        column: [
+            {"bytes": row[n], "path": name}
+            for row, name in zip(rows, names or [None] * len(rows), strict=True)
+        ]
+        for n, column in enumerate(("rgb", "nir", "mask"))
+    }
+    cell = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
+    buffer = io.BytesIO()
+    pq.write_table(pa.table(columns, pa.schema(dict.fromkeys(columns, cell))), buffer, row_group_size=100)
+    return buffer.getvalue()

@@ -3,6 +3,7 @@
 Pillow drops a fourth band and narrows 16-bit values, both in silence.
 """
 
+import tempfile
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -17,13 +18,22 @@ from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.windows import Window
 from scipy.ndimage import map_coordinates
 
-from segdata.errors import DataError
+from segdata.errors import DataError, about
 from segdata.geometry.bands import BANDS
 from segdata.geometry.crs import reproject
 from segdata.geometry.grid import Grid, Transform
+from segdata.limits import check_pixels
+from segdata.sources.archives import spool
+from segdata.sources.entries import Entry
 
 TIFF_SUFFIXES = (".tif", ".tiff")
-MOST_PIXELS = 200_000_000  # in one read, or in one block of a file
+_GDAL_SETTINGS = {
+    # Listing a folder of thousands of tiles on every open takes longer than the read.
+    "GDAL_DISABLE_READDIR_ON_OPEN": "TRUE",
+    # GDAL's default keeps a twentieth of the machine's memory in blocks that were already read.
+    "GDAL_CACHEMAX": 2**28,
+}
+_READ_WHOLE_BYTES = 2**26
 
 # Tiles without coordinates are expected. A filter for each call would not be safe on threads.
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
@@ -45,6 +55,11 @@ class Raster:
     @property
     def colours(self) -> list[str]:
         return [colour.name for colour in self.dataset.colorinterp]
+
+    def palette(self) -> np.ndarray | None:
+        if self.colours[0] != "palette":
+            return None
+        return np.array([colour[:3] for _, colour in sorted(self.dataset.colormap(1).items())], np.uint8)
 
     def read(self, bands: Sequence[int], window: tuple[int, int, int, int] | None = None) -> np.ndarray:
         """A (column, row, width, height) window, or everything, as (height, width, bands)."""
@@ -88,27 +103,35 @@ class Raster:
         return self.grid.to_pixels(reproject(grid.to_map(pixels), grid.crs, self.grid.crs))
 
     def _require_readable(self, width: int, height: int) -> None:
-        if width * height > MOST_PIXELS:
-            raise DataError(
-                f"{self.name} needs {width:,} x {height:,} pixels read at once, and the limit is "
-                f"{MOST_PIXELS:,}. Cut it up, or save it with internal tiles."
-            )
+        with about(f"A block or window of {self.name}"):
+            check_pixels(width, height)
 
 
 @contextmanager
-def open_raster(source: Path | str | bytes, name: str | None = None) -> Iterator[Raster]:
-    name = name or str(source)
+def open_raster(entry: Entry) -> Iterator[Raster]:
+    """A file in a folder is read in place. A large one in an archive is copied out first."""
     with ExitStack() as stack:
+        stack.enter_context(rasterio.Env(**_GDAL_SETTINGS))
+        with about(entry.path):
+            path = entry.file if entry.on_disk else _unpacked(entry, stack)
         try:
-            if isinstance(source, bytes):
-                dataset = stack.enter_context(rasterio.MemoryFile(source or b"\0")).open(driver="GTiff")
-            else:
-                # Listing a folder of thousands of tiles on every open takes longer than the read.
-                stack.enter_context(rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN="TRUE"))
-                dataset = rasterio.open(source, driver="GTiff")
+            dataset = stack.enter_context(rasterio.open(path, driver="GTiff"))
         except RasterioError as error:
-            raise DataError(f"{name} cannot be read as a GeoTIFF: {error}") from None
-        yield Raster(stack.enter_context(dataset), name)
+            raise DataError(f"{entry.path} cannot be read as a GeoTIFF: {error}") from None
+        yield Raster(dataset, entry.path)
+
+
+def _unpacked(entry: Entry, stack: ExitStack) -> str:
+    if entry.size <= _READ_WHOLE_BYTES:
+        return stack.enter_context(rasterio.MemoryFile(entry.read() or b"\0", filename=entry.name)).name
+    folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="segdata-"))
+    return spool(entry, Path(folder, "scene.tif")).file
+
+
+def grid_in(data: bytes) -> Grid:
+    """The grid of a TIFF that is known to decode."""
+    with rasterio.MemoryFile(data) as memory, memory.open(driver="GTiff") as dataset:
+        return Raster(dataset, "the file").grid
 
 
 def encode_geotiff(pixels: np.ndarray, grid: Grid, nodata: float | None = None) -> bytes:

@@ -2,8 +2,9 @@
 
 import json
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -50,6 +51,26 @@ class Grid:
             f"crs {crs!r} and transform {transform!r} do not place a tile. Give both, the transform "
             'as the text of six numbers, such as "[0.6, 0, 390114, 0, -0.6, 3737575]".'
         )
+
+    @classmethod
+    def of_file(cls, data: bytes, width: int, height: int) -> "Grid":
+        """The grid of a mask's file, which has coordinates only if it is a GeoTIFF."""
+        if not data.startswith((b"II", b"MM")):
+            return cls(width, height)
+        from segdata.geometry.geotiff import grid_in
+
+        return grid_in(data)
+
+    @classmethod
+    def of_row(cls, row: Mapping[str, Any], width: int, height: int) -> "Grid":
+        """The grid of a mask of this row. A resized mask would be misplaced, which `bbox` shows."""
+        grid = cls.from_columns(width, height, row.get("crs"), row.get("transform"))
+        if grid.crs and row.get("bbox") is not None:
+            known = np.asarray(row["bbox"], float)
+            # Wide enough for a bbox that a NumPy or torch format has narrowed to float32.
+            if np.abs(grid.bbox() - known).max() > 1e-5 + (known[3] - known[1]) / 100:
+                raise DataError(f"is {width}x{height}, which is not the size of its tile. Resize it to that.")
+        return grid
 
     def columns(self) -> dict[str, str | list[float] | None]:
         """A row's `crs`, `transform` and `bbox`. The transform is text, which no format narrows."""

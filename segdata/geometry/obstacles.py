@@ -1,14 +1,13 @@
 """Buildings and roads from the user's vector files, as polygons to take out of the lots."""
 
 import re
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import shapely
 
-from segdata.errors import SegdataWarning
+from segdata.errors import warn
 from segdata.geometry.crs import reproject
 from segdata.geometry.sheets import Sheet
 from segdata.geometry.tracing import polygon_parts, repaired
@@ -69,7 +68,7 @@ def read_roads(path: Path, sheets: Sequence[Sheet], lane_width: float) -> Obstac
     if kinds is None:
         kinds = np.full(count, "road")
         if count:
-            _warn(f"{path} has no `highway` field, so every line is subtracted, the aisles of lots included.")
+            warn(f"{path} has no `highway` field, so every line is subtracted, the aisles of lots included.")
     lanes, oneway = (found.fields.get(field, np.full(count, None)) for field in ("lanes", "oneway"))
     widths = np.array([road_width(*tags, lane_width) for tags in zip(kinds, lanes, oneway, strict=True)])
     return Obstacles(found.geometries[widths > 0], found.crs, widths[widths > 0])
@@ -97,9 +96,5 @@ def _read_near(path: Path, sheets: Sequence[Sheet]) -> Features:
         boxes.append(sheet.frame.window(*bounds[:2], *(bounds[2:] - bounds[:2])).bbox())
     found = read_features(path, near=boxes)
     if not len(found.geometries):
-        _warn(f"Nothing in {path} lies near these tiles, so it removes nothing. Is it the right file?")
+        warn(f"Nothing in {path} lies near these tiles, so it removes nothing. Is it the right file?")
     return found
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, SegdataWarning, stacklevel=3)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from segdata.errors import UsageError, require_choice
+from segdata.options import declared, option
 
 STEPS = ("holes", "simplify", "buildings", "roads")
 PIXEL_METRES = 0.3  # ParkSeg12k's, for tiles without coordinates
@@ -62,3 +63,23 @@ class Postprocess:
         about |= {name: getattr(self, name) for name, step in _VALUES.items() if step in self.steps}
         about |= {step: getattr(self, step).name for step in STEPS[2:] if step in self.steps}
         return about | ({"pixel_size": self.pixel_size} if without_coordinates else {})
+
+
+def _metres(meaning: str, default: float) -> Any:
+    return option(None, f"{meaning} (default {default:g})", parse=float, counting=False)
+
+
+@dataclass(frozen=True)
+class PostprocessOptions:
+    """The options of `polygons`, `score` and `evaluate` that choose a `Postprocess`."""
+
+    postprocess: str | None = option(None, f"paper, none, or some of {','.join(STEPS)}")
+    buildings: str | None = option(None, "a vector file of footprints to subtract", file=True, counting=False)
+    roads: str | None = option(None, "a vector file of centre lines to subtract", file=True, counting=False)
+    min_area: float | None = _metres("square metres under which holes and specks go", Postprocess.min_area)
+    tolerance: float | None = _metres("metres by which outlines are simplified", Postprocess.tolerance)
+    lane_width: float | None = _metres("metres of road for each lane", Postprocess.lane_width)
+    pixel_size: float | None = _metres("metres a pixel, for tiles without coordinates", PIXEL_METRES)
+
+    def chosen(self) -> Postprocess:
+        return Postprocess.choose(**{name: getattr(self, name) for name in declared(PostprocessOptions)})

@@ -41,8 +41,13 @@ def one_spelling(names: Iterable[object]) -> list[str]:
     return [spelt[name] for name in tidy]
 
 
-def read_cities(path: Path, bboxes: Mapping[str, Sequence[float] | None]) -> dict[str, str]:
-    """The city of each of these tiles, given by id with their lon/lat boxes."""
+def read_cities(
+    path: Path, bboxes: Mapping[str, Sequence[float] | None], scenes: Mapping[str, str] | None = None
+) -> dict[str, str]:
+    """The city of each of these tiles, given by id with their lon/lat boxes.
+
+    `scenes` names the file that a tile was cut from, which a table may list in place of its tiles.
+    """
     if not path.is_file():
         raise DataError(
             f"{path} does not exist. --cities takes a table of id and city, or boundary polygons."
@@ -50,7 +55,7 @@ def read_cities(path: Path, bboxes: Mapping[str, Sequence[float] | None]) -> dic
     if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
         raise DataError(f"{path} is a spreadsheet. Save it as CSV (UTF-8).")
     is_table = path.suffix.lower() in TABLE_SUFFIXES
-    claims = _from_table(path, list(bboxes)) if is_table else _from_boundaries(path, bboxes)
+    claims = _from_table(path, list(bboxes), scenes or {}) if is_table else _from_boundaries(path, bboxes)
     if missing := [tile for tile in bboxes if not claims.get(tile)]:
         raise DataError(f"{path} gives no city for {len(missing):,} tile(s). Add them:{listing(missing)}")
     doubled = [
@@ -63,11 +68,12 @@ def read_cities(path: Path, bboxes: Mapping[str, Sequence[float] | None]) -> dic
     return dict(zip(bboxes, one_spelling(min(claims[tile]) for tile in bboxes), strict=True))
 
 
-def _from_table(path: Path, ids: Sequence[str]) -> dict[str, list[str]]:
+def _from_table(path: Path, ids: Sequence[str], scenes: Mapping[str, str]) -> dict[str, list[str]]:
     exact = set(ids)
     loose = defaultdict(list)
     for tile in ids:
-        loose[_id_key(tile)].append(tile)
+        for name in {tile, scenes.get(tile, tile)}:
+            loose[_id_key(name)].append(tile)
     claims: dict[str, list[str]] = defaultdict(list)
     for tile, city in _table_rows(path):
         for match in [tile] if tile in exact else loose.get(_id_key(tile), []):

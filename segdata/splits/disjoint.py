@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from segdata.digests import json_digest
 from segdata.grouping.components import connect
 from segdata.grouping.edges import MOST_TILES, TileEdges, match_edges
 from segdata.grouping.ground import areas_by_distance
 from segdata.splits.by_city import joined_by_ground
 from segdata.splits.cities import spelling_key
-from segdata.splits.whole_groups import SPLITS, TEST_SHARE, split_groups
+from segdata.splits.whole_groups import RECIPE, SPLITS, TEST_SHARE, split_groups
 
 Boxes = Mapping[str, Sequence[float] | None]
 
@@ -26,14 +27,18 @@ class Disjoint:
 
     unit: str
     basis: str
-    seed: int
     splits: dict[str, str]
     groups: dict[str, str]
-    crossing_near_matches: list[tuple[str, str]] = field(default_factory=list)
+    crossing_near_matches: list[tuple[str, str]] = field(default_factory=list, compare=False)
 
     @property
     def config(self) -> str:
         return f"{self.unit}_disjoint"
+
+    @property
+    def recipe(self) -> str:
+        """Names the outcome, so that a colleague's copy from the saved file has the same one."""
+        return f"{RECIPE}:{json_digest(self.splits)[:8]}"
 
 
 def by_cities(cities: Mapping[str, str], bboxes: Boxes, seed: int, origin: str) -> Disjoint:
@@ -45,7 +50,8 @@ def by_cities(cities: Mapping[str, str], bboxes: Boxes, seed: int, origin: str) 
         basis += f", in {len(sizes):,} groups because some share ground"
     _require_three(sizes, basis)
     chosen = split_groups(sizes, seed)
-    return Disjoint("city", basis, seed, {tile: chosen[unit] for tile, unit in units.items()}, dict(cities))
+    splits = {tile: chosen[unit] for tile, unit in units.items()}
+    return Disjoint("city", f"{basis}, drawn with seed {seed}", splits, dict(cities))
 
 
 def by_distance(bboxes: Boxes, seed: int, km: float) -> Disjoint:
@@ -88,8 +94,9 @@ def _by_areas(areas: dict[str, str], eligible: Collection[str], seed: int, basis
             f"of {basis}, only {len(eligible)} are large and well linked, and three are needed"
         )
     chosen = split_groups(sizes, seed, eligible=eligible)
+    basis += f", drawn with seed {seed}"
     basis += f"; {alone:,} unlinked tile(s) stay in train" if alone else ""
-    return Disjoint("area", basis, seed, {tile: chosen[area] for tile, area in areas.items()}, areas)
+    return Disjoint("area", basis, {tile: chosen[area] for tile, area in areas.items()}, areas)
 
 
 def _require_three(sizes: Mapping[str, int], basis: str) -> None:

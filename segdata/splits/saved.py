@@ -2,31 +2,29 @@
 
 import json
 from collections import defaultdict
-from pathlib import Path
 
 from segdata.errors import DataError, listing
 from segdata.grouping.ground import ground_pairs
 from segdata.sources.text import parse_json
 from segdata.splits.cities import spelling_key
 from segdata.splits.disjoint import Boxes, Disjoint
-from segdata.splits.whole_groups import RECIPE, SPLITS
+from segdata.splits.whole_groups import SPLITS
 
 FORMAT = "segdata-split"
 VERSION = 1
+BASIS = "The split rests on "  # starts the note in which the store keeps it
 
 
 def split_to_json(split: Disjoint) -> str:
     members: dict[str, dict[str, list[str]]] = {name: defaultdict(list) for name in SPLITS}
     for tile in sorted(split.splits, key=lambda tile: (split.groups[tile], tile)):
         members[split.splits[tile]][split.groups[tile]].append(tile)
-    document = {"format": FORMAT, "version": VERSION, "recipe": RECIPE, "unit": split.unit}
-    document |= {"basis": split.basis, "seed": split.seed, "splits": members}
-    return json.dumps(document | {"crossing_near_matches": split.crossing_near_matches}, indent=1) + "\n"
+    document = {"format": FORMAT, "version": VERSION, "unit": split.unit, "basis": split.basis}
+    return json.dumps(document | {"splits": members}, indent=1) + "\n"
 
 
-def read_split(path: Path, bboxes: Boxes) -> Disjoint:
-    """The saved split, once it is known to hold exactly these tiles and to share no group or ground."""
-    split = _parse(path)
+def check_split(split: Disjoint, name: str, bboxes: Boxes) -> None:
+    """Refuse a saved split unless it holds exactly these tiles and shares no group or ground."""
     ids = list(bboxes)
     sides = defaultdict(set)
     for tile, group in split.groups.items():
@@ -42,18 +40,15 @@ def read_split(path: Path, bboxes: Boxes) -> Disjoint:
     }
     for fault, cases in faults.items():
         if cases:
-            raise DataError(f"{path} {fault}. Use the tiles it was made from, unedited:{listing(cases)}")
-    return split
+            raise DataError(f"{name} {fault}. Use the tiles it was made from, unedited:{listing(cases)}")
 
 
-def _parse(path: Path) -> Disjoint:
-    if not path.is_file():
-        raise DataError(f"{path} does not exist. Make a split file with --save-split.")
-    document = parse_json(path.read_bytes(), str(path))
+def parse_split(data: bytes, name: str) -> Disjoint:
+    document = parse_json(data, name)
     if not isinstance(document, dict) or document.get("format") != FORMAT:
-        raise DataError(f"{path} is not a segdata split file. Make one with --save-split.")
+        raise DataError(f"{name} is not a segdata split file. Make one with `segdata save-split`.")
     if document.get("version") != VERSION:
-        raise DataError(f"{path} has version {document.get('version')!r}, and this segdata reads {VERSION}.")
+        raise DataError(f"{name} has version {document.get('version')!r}, and this segdata reads {VERSION}.")
     try:
         rows = [
             (tile.strip(), split, group.strip())
@@ -61,17 +56,16 @@ def _parse(path: Path) -> Disjoint:
             for group, tiles in groups.items()
             for tile in tiles
         ]
-        near = [(first, second) for first, second in document.get("crossing_near_matches") or []]
-        unit, basis, seed = document["unit"], document["basis"].strip(), int(document["seed"])
-    except (AttributeError, KeyError, OverflowError, TypeError, ValueError) as error:
-        raise DataError(f"{path} is damaged ({error!r}). Save it again with --save-split.") from None
+        unit, basis = document["unit"], document["basis"].strip()
+    except (AttributeError, KeyError, TypeError) as error:
+        raise DataError(f"{name} is damaged ({error!r}). Save it again with `segdata save-split`.") from None
     if unit not in ("city", "area") or {split for _, split, _ in rows} != set(SPLITS):
         raise DataError(
-            f"{path} must give the unit, city or area, and tiles for each of {', '.join(SPLITS)}."
+            f"{name} must give the unit, city or area, and tiles for each of {', '.join(SPLITS)}."
         )
     splits, groups = {}, {}
     for tile, split, group in rows:
         if tile in splits:
-            raise DataError(f"{path} lists the tile {tile} twice. Keep one.")
+            raise DataError(f"{name} lists the tile {tile} twice. Keep one.")
         splits[tile], groups[tile] = split, group
-    return Disjoint(unit, basis, seed, splits, groups, near)
+    return Disjoint(unit, basis, splits, groups)

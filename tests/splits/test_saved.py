@@ -4,16 +4,16 @@ import pytest
 
 from segdata.errors import DataError
 from segdata.splits.disjoint import by_cities
-from segdata.splits.saved import read_split, split_to_json
+from segdata.splits.saved import check_split, parse_split, split_to_json
 
 CITIES = {f"t{n}": f"City {n % 5}" for n in range(20)}
 BOXES = dict.fromkeys(CITIES)
 SPLIT = by_cities(CITIES, BOXES, 4, "a table")
 
 
-def test_a_split_comes_back_as_it_was_saved(tmp_path):
-    (tmp_path / "s.json").write_text(split_to_json(SPLIT), encoding="utf-8-sig", newline="\r\n")
-    assert read_split(tmp_path / "s.json", BOXES) == SPLIT
+def test_a_split_comes_back_as_it_was_saved():
+    assert parse_split(split_to_json(SPLIT).replace("\n", "\r\n").encode("utf-8-sig"), "s.json") == SPLIT
+    check_split(SPLIT, "s.json", BOXES)
 
 
 @pytest.mark.parametrize(
@@ -32,9 +32,8 @@ def test_a_split_comes_back_as_it_was_saved(tmp_path):
         ),
     ],
 )
-def test_a_file_that_does_not_fit_or_leaks_is_refused(tmp_path, edit, boxes, message):
+def test_a_file_that_does_not_fit_or_leaks_is_refused(edit, boxes, message):
     document = json.loads(split_to_json(SPLIT))
     edit(document)
-    (tmp_path / "s.json").write_text(json.dumps(document))
     with pytest.raises(DataError, match=message):
-        read_split(tmp_path / "s.json", boxes)
+        check_split(parse_split(json.dumps(document).encode(), "s.json"), "s.json", boxes)

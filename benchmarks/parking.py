@@ -1,0 +1,82 @@
+"""ParkSeg12k: scoring, post-processing, polygons and preparing, each beside a plain script."""
+
+import shutil
+
+import evaluate
+import numpy as np
+
+import segdata
+from benchmarks import parking_data, parking_peers
+
+
+def run(bench):
+    score_arrays(bench)
+    post_process(bench)
+    prepare_parquet(bench)
+
+
+def score_arrays(bench):
+    count = bench.pick(100, 1262)
+    # Past the real size the same arrays come round again, so that they fit in memory.
+    pairs = [parking_data.lot_masks(seed) for seed in range(min(count, 1262))]
+    metric = evaluate.load(segdata.metric_path("parkseg12k_eval"))
+    for kind, one in (("bool", True), ("uint8", np.uint8(255))):
+        guesses, truths = (
+            [mask * one for mask in side] * (count // len(pairs)) for side in zip(*pairs, strict=True)
+        )
+        ours, plain = agreeing(
+            bench,
+            lambda guesses=guesses, truths=truths: metric.compute(predictions=guesses, references=truths),
+            lambda guesses=guesses, truths=truths: parking_peers.numpy_scores(guesses, truths),
+            1e-12,
+        )
+        bench.report(f"parkseg12k_eval, {kind} arrays", count, ours, plain, "NumPy recipe", at_least=3)
+
+
+def post_process(bench):
+    side, buildings = bench.pick((5, 5_000), (20, 100_000), (63, 1_000_000))
+    folder = bench.folder / "town"
+    parking_data.write_town(folder, side, buildings)
+    files = {name: folder / f"{name}.geojson" for name in ("buildings", "roads")}
+    request = {"references": folder / "masks", "metric": "parkseg12k_eval", "postprocess": "paper", **files}
+    # The script cleans each tile on its own, so it differs a little at their edges.
+    ours, plain = agreeing(
+        bench,
+        lambda: segdata.score(folder / "predictions", intervals=False, **request),
+        lambda: parking_peers.post_processed_scores(folder),
+        0.005,
+        repeat=2,
+    )
+    task = f"segdata.score, post-processed, {buildings:,} buildings"
+    bench.report(task, side**2, ours, plain, "rasterio and shapely script", at_least=2)
+    flags = [word for name, value in request.items() for word in (f"--{name}", value)]
+    bench.report(
+        "segdata score --postprocess paper", side**2, bench.command("score", folder / "predictions", *flags)
+    )
+    traced = bench.command("polygons", folder / "predictions", "--out", "lots.geojson", *flags[4:])
+    bench.report("segdata polygons --postprocess paper", side**2, traced)
+    shutil.rmtree(folder)
+
+
+def prepare_parquet(bench):
+    # Ten times the real size would take 60 GB of disk, and edge matching grows with the square.
+    count, size = bench.pick((300, 512), (12_617, 512), (126_170, 32))
+    folder = bench.folder / "hub"
+    parking_data.write_hub_files(folder, count, size)
+    decoded = bench.process(parking_peers.__file__, folder)
+    prepared = bench.command("prepare", "parkseg12k", "--source", folder, "--name", "bench_parking")
+    assert len(segdata.save_split("bench_parking", "split.json")["rows"]) == 3
+    task = f"segdata prepare parkseg12k, Parquet of {size}x{size} JPEG tiles"
+    bench.report(
+        task, count, prepared, decoded, "decoding it once with Pillow", at_least=1 / 1.5, under_mb=2000
+    )
+    segdata.remove("bench_parking")
+    shutil.rmtree(folder)
+
+
+def agreeing(bench, ours, peer, tolerance, repeat=3):
+    """The two timings, once the two are known to give the same scores."""
+    found, expected = {}, {}
+    timings = bench.time(lambda: found.update(ours()), lambda: expected.update(peer()), repeat=repeat)
+    assert all(abs(found[key] - value) <= tolerance for key, value in expected.items()), (found, expected)
+    return timings
