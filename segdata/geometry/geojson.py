@@ -1,5 +1,6 @@
 """Lots as RFC 7946 GeoJSON: longitude and latitude, outlines anticlockwise, cut at the antimeridian."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import shapely
 
 from segdata.geometry.crs import to_lonlat
 from segdata.geometry.sheets import Sheet
-from segdata.geometry.tracing import polygon_parts, repaired, ring_lists
+from segdata.geometry.tracing import polygon_parts, repaired
 
 _DECIMALS = 9  # a tenth of a millimetre
 _LONGEST_SIDE_PIXELS = 256  # a side that is straight on the map is a curve in degrees
@@ -26,7 +27,7 @@ def lot_features(lots: np.ndarray, sheet: Sheet) -> list[dict[str, Any]]:
     shapes = lots if sheet.frame.crs is None else _in_degrees(lots, sheet)
     parts, owners = shapely.get_parts(shapely.orient_polygons(shapes), return_index=True)
     coordinates: list[list[Any]] = [[] for _ in lots]
-    for owner, rings in zip(owners, ring_lists(parts), strict=True):
+    for owner, rings in zip(owners, _ring_lists(parts), strict=True):
         coordinates[owner] += [rings] if rings else []
     return [
         {
@@ -56,3 +57,13 @@ def _cut_at_antimeridian(lot: shapely.Geometry) -> shapely.Geometry:
         polygon_parts(shapely.intersection(whole, shapely.box(x, -90, x + 180, 90))) for x in (0, 180)
     )
     return shapely.multipolygons([*west, *shapely.transform(east, lambda points: points - [360, 0])])
+
+
+def _ring_lists(polygons: np.ndarray) -> list[list[list[list[float]]]]:
+    """Each polygon's coordinates as GeoJSON nests them, without shapely's slow walk over the points."""
+    if not len(polygons):
+        return []
+    _, points, (ring_starts, polygon_starts) = shapely.to_ragged_array(polygons, include_z=False)
+    flat = points.tolist()
+    rings = [flat[start:end] for start, end in pairwise(ring_starts.tolist())]
+    return [rings[start:end] for start, end in pairwise(polygon_starts.tolist())]

@@ -30,7 +30,7 @@ class Sheet:
     @cached_property
     def outlines(self) -> np.ndarray:
         """Each tile's outline, in the order of `tiles`."""
-        return shapely.polygons([self._corners(grid) for grid in self.tiles.values()])
+        return shapely.polygons(list(self._corners.values()))
 
     def join(self, traced: Mapping[str, np.ndarray]) -> np.ndarray:
         """The lots of the whole sheet, from each tile's polygons in its own pixels."""
@@ -53,7 +53,7 @@ class Sheet:
 
         def mask_of(tile: str) -> np.ndarray:
             grid = self.tiles[tile]
-            near = lots[tree.query(shapely.polygons(self._corners(grid)))]
+            near = lots[tree.query(shapely.polygons(self._corners[tile]))]
             return burn(self._move(near, tile, back=True), grid.width, grid.height)
 
         return mask_of
@@ -75,15 +75,18 @@ class Sheet:
         # Rounding puts the vertices that were kept back on their pixel corners.
         return shapely.transform(result, lambda points: points.round(6))
 
-    def _corners(self, grid: Grid) -> np.ndarray:
-        corners = self.frame.to_pixels(grid.to_map(grid.corners()))
-        return np.where(
-            np.abs(corners - corners.round()) <= SAME_PLACE_PIXELS, corners.round(), corners.round(3)
+    @cached_property
+    def _corners(self) -> dict[str, np.ndarray]:
+        """Each tile's corners, snapped to whole pixels so that rounding leaves no gap between tiles."""
+        corners = self.frame.to_pixels(
+            np.array([grid.to_map(grid.corners()) for grid in self.tiles.values()])
         )
+        whole = np.abs(corners - corners.round()) <= SAME_PLACE_PIXELS
+        return dict(zip(self.tiles, np.where(whole, corners.round(), corners.round(3)), strict=True))
 
     def _move(self, polygons: np.ndarray, tile: str, back: bool = False) -> np.ndarray:
         grid = self.tiles[tile]
-        origin, right, _, below = self._corners(grid)
+        origin, right, _, below = self._corners[tile]
         axes = np.array([(right - origin) / grid.width, (below - origin) / grid.height])
         if back:
             return shapely.transform(polygons, lambda points: (points - origin) @ np.linalg.inv(axes))

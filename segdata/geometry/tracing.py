@@ -1,48 +1,61 @@
 """Masks to polygons and back. Polygons are arrays of shapely objects, in (column, row) pixels."""
 
-from itertools import chain, pairwise
+from itertools import chain
 
 import numpy as np
 import shapely
 from rasterio import Affine, features
 
-# rasterio warns about an identity transform, so rows are mirrored on the way in and out.
-_MIRROR = np.array([1.0, -1.0])
-
 
 def trace(mask: np.ndarray) -> np.ndarray:
-    """The exact outlines of the true pixels. Pixels that meet only at a corner stay apart,
-    because joining them gives invalid polygons."""
-    rows, columns = np.flatnonzero(mask.any(axis=1)), np.flatnonzero(mask.any(axis=0))
+    """The exact outlines of the true pixels.
+
+    Pixels that meet only at a corner stay apart, because joining them gives invalid polygons.
+    """
+    # GDAL's time goes by pixels, so it is shown only the rows and columns at which something changes.
+    rows, columns = (
+        np.flatnonzero(np.diff(mask, axis=axis, prepend=False, append=False).any(axis=1 - axis))
+        for axis in (0, 1)
+    )
     if not len(rows):
         return np.empty(0, object)
-    used = np.ascontiguousarray(mask[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1], bool)
-    shapes = features.shapes(used.astype(np.uint8), used, 4, Affine(1, 0, columns[0], 0, -1, -rows[0]))
+    short = mask[rows[:-1]].take(columns[:-1], axis=1)
+    # Mirrored, because rasterio warns about an identity transform.
+    shapes = features.shapes(short.view(np.uint8), short, 4, Affine(1, 0, 1, 0, -1, 0))
     polygons = [shape["coordinates"] for shape, _ in shapes]
     rings = list(chain.from_iterable(polygons))
-    points = np.fromiter(chain.from_iterable(chain.from_iterable(rings)), float).reshape(-1, 2)
+    x, y = np.fromiter(chain.from_iterable(chain.from_iterable(rings)), float).astype(int).reshape(-1, 2).T
     offsets = tuple(np.cumsum([0, *map(len, parts)]) for parts in (rings, polygons))
-    return shapely.from_ragged_array(shapely.GeometryType.POLYGON, points * _MIRROR, offsets)
+    points = np.stack([columns[x - 1], rows[-y]], axis=1).astype(float)
+    return shapely.from_ragged_array(shapely.GeometryType.POLYGON, points, offsets)
 
 
 def burn(polygons: np.ndarray, width: int, height: int) -> np.ndarray:
-    """The pixels whose centres lie in a polygon."""
-    if not len(polygons):
-        return np.zeros((height, width), bool)
-    shapes = [{"type": "Polygon", "coordinates": rings} for rings in ring_lists(polygons, _MIRROR)]
-    return features.rasterize(shapes, (height, width), transform=Affine.scale(1, -1), dtype="uint8").view(
-        bool
+    """The pixels whose centres lie in a polygon, as GDAL burns them.
+
+    Scoring burns each tile once a stage, and handing rasterio the vertices takes longer than all of this.
+    """
+    rings, polygon_of = shapely.get_rings(polygons, return_index=True)
+    points, ring_of = shapely.get_coordinates(rings, return_index=True)
+    # Where each side crosses the middle of a row of pixels.
+    first_row = np.ceil(points[:, 1] - 0.5).clip(0, height).astype(int)
+    counts = np.abs(np.diff(first_row)) * (np.diff(ring_of) == 0)
+    side = np.repeat(np.arange(len(counts)), counts)
+    row = (
+        np.minimum(first_row[side], first_row[side + 1])
+        + np.arange(len(side))
+        - (counts.cumsum() - counts)[side]
     )
-
-
-def ring_lists(polygons: np.ndarray, scale: np.ndarray | float = 1.0) -> list[list[list[list[float]]]]:
-    """Each polygon's coordinates as GeoJSON nests them, without shapely's slow walk over the points."""
-    if not len(polygons):
-        return []
-    _, points, (ring_starts, polygon_starts) = shapely.to_ragged_array(polygons, include_z=False)
-    flat = (points * scale).tolist()
-    rings = [flat[start:end] for start, end in pairwise(ring_starts.tolist())]
-    return [rings[start:end] for start, end in pairwise(polygon_starts.tolist())]
+    upward = first_row[side] > first_row[side + 1]
+    (x0, y0), (x1, y1) = points[side + upward].T, points[side + 1 - upward].T
+    column = np.floor((row + 0.5 - y0) * (x1 - x0) / (y1 - y0) + x0 + 0.5).clip(0, width).astype(int)
+    # In order, a polygon's crossings are the starts and the ends of its runs of pixels.
+    crossings = row * width + column
+    crossings = crossings[np.lexsort((crossings, polygon_of[ring_of[side]]))]
+    starts, ends = np.sort(crossings[::2]), np.sort(crossings[1::2])
+    starts[1:] = np.maximum(starts[1:], ends[:-1])  # where polygons overlap
+    lengths = np.diff(np.stack([starts, ends], axis=1).ravel(), prepend=0, append=width * height)
+    return np.repeat(np.arange(len(lengths)) % 2 == 1, lengths).reshape(height, width)
 
 
 def polygon_parts(geometries: np.ndarray) -> np.ndarray:
