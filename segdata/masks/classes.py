@@ -29,7 +29,7 @@ class Runs(NamedTuple):
     mark: str | None = None
 
     def lengths(self) -> np.ndarray:
-        return np.diff(self.starts, append=self.shape[0] * self.shape[1])
+        return np.concatenate((self.starts[1:], [self.shape[0] * self.shape[1]])) - self.starts
 
     def dense(self) -> np.ndarray:
         return np.repeat(self.labels.astype(np.uint16), self.lengths()).reshape(self.shape)
@@ -146,7 +146,7 @@ def _find_runs(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if channels == 1:
         return starts, flat[starts]
     starts //= channels
-    starts = starts[np.diff(starts, prepend=-1) != 0]
+    starts = starts[np.concatenate(([True], starts[1:] != starts[:-1]))]
     return starts, flat.reshape(-1, channels).take(starts, axis=0)
 
 

@@ -51,8 +51,8 @@ class Metric(ABC):
     CONFIGS: ClassVar[dict[str, dict[str, Any]]] = {}
     # Dataset columns that `count` wants in its `tile`.
     COLUMNS: ClassVar[tuple[str, ...]] = ()
-    # Whether a score is a mean over classes, which small samples bias.
-    CLASS_MEANS: ClassVar[bool] = False
+    # The scores that are means over classes, which small samples bias.
+    CLASS_MEANS: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, **options: Any) -> None:
         self.options: Any = make_options(self.OPTIONS, options)
@@ -126,8 +126,11 @@ class Metric(ABC):
         """Keys of the result besides the headline scores."""
         return {}
 
+    def totals(self, rows: Sequence[Row]) -> np.ndarray:
+        return np.asarray(self.statistics(rows).sum(axis=0), float)
+
     def headline(self, rows: Sequence[Row]) -> dict[str, float | None]:
-        whole = np.asarray(self.statistics(rows).sum(axis=0), float)
+        whole = self.totals(rows)
         scores = self.scores(whole[None], whole)
         return {key: plain_number(scores[key][0]) for key in self.LABELS}
 

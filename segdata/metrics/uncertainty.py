@@ -27,10 +27,11 @@ def intervals(units: Units, statistic: Statistic | None = None, resamples: int =
             drawn = np.hstack([measure(weights) for weights in _draws(units.count, resamples)])
             tail = _tail(units.sizes)
             low, high = np.nanquantile(drawn, [tail, 1 - tail], axis=1)
-            if units.metric.CLASS_MEANS:
-                low, high = _allow_for_bias(
-                    low, high, np.nanmean(drawn, axis=1), measure(np.ones((1, units.count)))[:, 0]
-                )
+            biased = np.isin(list(units.metric.LABELS), units.metric.CLASS_MEANS)
+            seen = measure(np.ones((1, units.count)))[:, 0]
+            low, high = np.where(
+                biased, _allow_for_bias(low, high, np.nanmean(drawn, axis=1), seen), (low, high)
+            )
     bounds = np.clip([low, high], -1 if statistic else 0, 1).T
     return {
         key: [plain_number(end) for end in ends]

@@ -1,0 +1,97 @@
+"""Counts of a pair of class masks: pixels by reference, prediction and the boundary band of each.
+
+Everything is done on runs, so the work follows the length of the outlines, and not the pixels or the classes.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from segdata.masks.classes import Runs
+
+BAND_RATIO = 0.03
+# A key is: reference << 20 | prediction << 2 | past the reference's band << 1 | past the prediction's band.
+_REFERENCE_SHIFT, _PREDICTION_SHIFT = 20, 2
+_PREDICTION_BITS = 2**18 - 1
+_LOW = 2**32 - 1
+
+
+class Table(NamedTuple):
+    """The tables of many images, end to end."""
+
+    image: np.ndarray
+    reference: np.ndarray
+    prediction: np.ndarray
+    reference_band: np.ndarray
+    prediction_band: np.ndarray
+    pixels: np.ndarray
+
+    @classmethod
+    def of(cls, counts: Sequence[np.ndarray]) -> "Table":
+        keys, pixels = np.concatenate(counts).T
+        image = np.repeat(np.arange(len(counts), dtype=np.int32), [len(lines) for lines in counts])
+        keys = keys.astype(np.int32)
+        prediction = keys >> _PREDICTION_SHIFT & _PREDICTION_BITS
+        return cls(image, keys >> _REFERENCE_SHIFT, prediction, keys & 2 == 0, keys & 1 == 0, pixels)
+
+    def where(self, chosen: np.ndarray) -> "Table":
+        return Table(*(column[chosen] for column in self))
+
+
+def count_table(prediction: Runs, reference: Runs) -> np.ndarray:
+    """Lines of (key, pixels), for the keys that occur."""
+    # The key changes only where a run or an interior starts or ends. An event is position << 32, plus the change.
+    events = [_interior_events(prediction, reference)]
+    for runs, shift in ((prediction, _PREDICTION_SHIFT), (reference, _REFERENCE_SHIFT)):
+        labels = runs.labels << shift
+        changes = (runs.starts << 32) + labels
+        changes[1:] -= labels[:-1]
+        events.append(changes)
+    events.append(np.array([reference.shape[0] * reference.shape[1] << 32]))
+    ordered = np.concatenate(events)
+    ordered.sort()
+    positions = (ordered + 2**31) >> 32
+    lengths = positions[1:] - positions[:-1]
+    stretches = ((ordered[:-1].cumsum() << 32) | lengths)[lengths > 0]
+    stretches.sort()
+    keys = stretches >> 32
+    firsts = np.concatenate(([True], keys[1:] != keys[:-1])).nonzero()[0]
+    return np.array((keys[firsts], np.add.reduceat(stretches & _LOW, firsts))).T
+
+
+def renumbered(counts: np.ndarray, new_ids: np.ndarray) -> np.ndarray:
+    """With each predicted id i as new_ids[i]. The bands hold only if no two ids that touch become one."""
+    old = counts[:, 0] >> _PREDICTION_SHIFT & _PREDICTION_BITS
+    changed = counts.copy()
+    changed[:, 0] += (new_ids[old] - old) << _PREDICTION_SHIFT
+    return changed
+
+
+def _interior_events(prediction: Runs, reference: Runs) -> np.ndarray:
+    """Where the pixels start and end whose square of side 2d+1 holds one label and stays in the image."""
+    height, width = reference.shape
+    reach = max(1, round(BAND_RATIO * math.sqrt(height**2 + width**2)))
+    side = 2 * reach + 1
+    if side > min(height, width):
+        return np.empty(0, np.int64)
+    # Each label of each mask gets its own stretch of one number line, so that all are eroded at once.
+    spans = []
+    for flag, runs in ((1, prediction), (2, reference)):
+        lengths = runs.lengths()
+        long = (lengths >= side).nonzero()[0]
+        starts = (runs.labels[long] << 34) + runs.starts[long] + (flag << 32)
+        spans.append((starts + reach, starts + lengths[long] - reach))
+    low, high = (np.concatenate(ends) for ends in zip(*spans, strict=True))
+    # Down the columns, the window doubles each round: keep what overlaps its own copy some lines lower.
+    lines = 1
+    while lines < side:
+        step = min(lines, side - lines)
+        low, high = np.concatenate((low, low + step * width)), np.concatenate((high, high + step * width))
+        low.sort()
+        high.sort()
+        overlaps = low[1:] < high[:-1]
+        low, high, lines = low[1:][overlaps], high[:-1][overlaps], lines + step
+    flags = low >> 32 & 3
+    return np.concatenate(((low << 32) + flags, (high << 32) - flags)) - (reach * width << 32)
