@@ -74,7 +74,11 @@ class Lcsd(Builder):
                     job.report.warning("crack pixels", split, message)
 
         return Plan(
-            config, dict(paired_splits(found, job.report)), PairConverter(rule), rule, compare_crack_pixels
+            config,
+            dict(paired_splits(found, job.report)),
+            PairConverter(rule),
+            rule,
+            check=compare_crack_pixels,
         )
 
     export = staticmethod(export_files)

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from segdata.building.linking import link, metric_path
     from segdata.building.preparing import prepare
     from segdata.building.publishing import publish
+    from segdata.building.split_files import save_split
     from segdata.building.validating import validate
     from segdata.geometry.rows import four_bands, write_geotiff
     from segdata.lowlight import darken
@@ -49,6 +50,7 @@ _MODULES = {
     "publish": "building.publishing",
     "remove": "building.access",
     "save_prediction": "masks.classes",
+    "save_split": "building.split_files",
     "score": "scoring.api",
     "show": "reports.dataset_page",
     "split_by_city": "splits.by_city",
@@ -60,7 +62,7 @@ _MODULES = {
 __all__ = [
     "BatchReader", "DataError", "EpisodeSampler", "SegdataError", "SegdataWarning", "UsageError", "__version__",
     "audit", "city_folds", "compare", "darken", "demo", "episodes", "export", "four_bands", "link", "load",
-    "metric_path", "polygons", "prepare", "publish", "remove", "save_prediction", "score", "show",
+    "metric_path", "polygons", "prepare", "publish", "remove", "save_prediction", "save_split", "score", "show",
     "split_by_city", "validate", "write_geotiff",
 ]  # fmt: skip
 

@@ -14,7 +14,7 @@ from segdata.store.paths import DATA
 def render_card(manifest: Manifest, template: str) -> str:
     _, header, body = template.split("---\n", 2) if template.startswith("---\n") else ("", "", template)
     metadata = yaml.safe_load(header) or {}
-    if manifest.name != manifest.builder:
+    if manifest.own_data:
         metadata = {"pretty_name": manifest.name, "task_categories": ["image-segmentation"]}
         body = (
             f"\n# {markdown_text(manifest.name)}\n\nA user's own data, prepared by segdata's `{manifest.builder}` builder. "

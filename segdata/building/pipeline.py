@@ -62,7 +62,7 @@ def carry_out(plan: Plan, job: Job, schema: Any, folder: Path | None) -> dict[st
             plan.convert, samples, f"{job.name} {split}", plan.config.expected.get(split)
         ):
             id_ = done.row["id"]
-            if id_ in first_split:
+            if id_ in first_split and split not in plan.supersets:
                 done.report.error(
                     "doubled id", done.file, f"has the id {id_}, which is in {first_split[id_]} already."
                 )
@@ -78,12 +78,14 @@ def carry_out(plan: Plan, job: Job, schema: Any, folder: Path | None) -> dict[st
                 writer.add(done.row, facts)
             if done.mark is not None:
                 marks.append((done.file, done.mark))
-            if plan.regroup:
+            if plan.regroup or facts.class_pixels:
                 all_facts.append(facts)
         splits[split] = writer.finish()
         _check_marks(plan, marks, split, report)
     if not first_split and not report.broken:
         report.error("no samples", job.name, "has no samples in what was given. Check the source.")
+    if plan.check:
+        plan.check([facts for facts in all_facts if facts.class_pixels])
     configs = {plan.config.name: _record(plan.config, splits, job)}
     if plan.regroup and not report.broken and (again := plan.regroup(all_facts)):
         dealt = _deal(again, splits, all_facts, schema, folder)
@@ -117,6 +119,7 @@ def _deal(
 def _record(config: Config, splits: dict[str, SplitRecord], job: Job) -> ConfigRecord:
     record = ConfigRecord(config.recipe, config.scoring, {name: s for name, s in splits.items() if s.rows})
     record.caveats, record.notes = config.caveats, config.notes
+    record.own_data = job.own_data or config.own_data
     if job.own_data:
         return record
     record.complete = config.complete

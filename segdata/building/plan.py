@@ -83,6 +83,8 @@ class Config:
     # Rows by split in the whole benchmark. Other counts mark the config incomplete, as does `complete=False`.
     expected: dict[str, int] = field(default_factory=dict)
     complete: bool = True
+    # The rows are a user's own, and not the benchmark's, though no other name was given.
+    own_data: bool = False
     caveats: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
@@ -109,8 +111,12 @@ class Plan:
     rule: BinaryRule | ClassRule | None = None
     # Called with every row's facts once all are sound.
     regroup: Callable[[list[RowFacts]], Regrouping | None] | None = None
+    # Splits that by design hold rows of other splits again.
+    supersets: tuple[str, ...] = ()
     # In place of the builder's FEATURES.
     features: Any = None
+    # Called with the facts of every row that has a mask, to add findings about them as a set.
+    check: Callable[[list[RowFacts]], None] | None = None
 
 
 @dataclass

@@ -34,7 +34,7 @@ def publish(
         manifest = changed(manifest, defaults=[config], configs={config: manifest.configs[config]})
     elif manifest.default_config not in manifest.configs:
         raise UsageError(f"{dataset} lacks its default config. Give --config: {', '.join(manifest.configs)}.")
-    if public and manifest.name == builder.NAME and not builder.REDISTRIBUTABLE:
+    if public and not manifest.own_data and not builder.REDISTRIBUTABLE:
         raise UsageError(
             f"The terms of {dataset} do not allow a public copy ({builder.LICENSE}). Leave out --public."
         )

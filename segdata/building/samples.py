@@ -23,6 +23,8 @@ class Sample:
     image: Entry | None
     mask: Entry | None
     columns: dict[str, Any] = field(default_factory=dict)
+    # If the photo lies in a folder, store its path in place of its bytes.
+    in_place: bool = False
 
 
 @dataclass
@@ -71,8 +73,6 @@ class PairConverter:
 
     rule: BinaryRule | ClassRule
     size_mismatch: str = "error"
-    # Name a photo that has no mask and lies in a folder, in place of copying it.
-    photos_in_place: bool = False
 
     def __call__(self, sample: Sample) -> Converted:
         image, mask = sample.image, sample.mask
@@ -87,7 +87,7 @@ class PairConverter:
                 data = image.read()
                 photo = check_photo(data)
                 result.set_image("image", photo.data, photo.digest)
-                if self.photos_in_place and mask is None and image.on_disk and photo.data is data:
+                if sample.in_place and image.on_disk and photo.data is data:
                     result.row["image"] = {"bytes": None, "path": image.file}
                 shapes.append(photo.shape)
         if mask is not None:

@@ -23,6 +23,7 @@ COMMANDS = {
     "polygons": "turn masks into GeoJSON",
     "audit": "find duplicates, and leaks between splits",
     "show": "write a page of a dataset's statistics and samples",
+    "save-split": "write a dataset's split by city or area to a file",
     "export": "write a dataset in its authors' folder layout",
     "publish": "upload a prepared dataset to your Hub repository",
     "remove": "delete a prepared dataset",
@@ -81,12 +82,12 @@ def _dispatch(words: list[str]) -> int:
             argument_default=argparse.SUPPRESS,
         )
         if name == chosen:
-            command = import_module(f"segdata.cli.commands.{name}")
+            command = import_module(f"segdata.cli.commands.{name.replace('-', '_')}")
             command.configure(inner, words)
             inner.add_argument("--json", action="store_true", help="print one JSON object")
     keywords = vars(parser.parse_args(words or ["--help"]))
     as_json = keywords.pop("json", False)
-    result = getattr(segdata, keywords.pop("command"))(**keywords)
+    result = getattr(segdata, keywords.pop("command").replace("-", "_"))(**keywords)
     text = to_json(result) if as_json else command.render(result).rstrip("\n") + "\n"
     encoding = sys.stdout.encoding or "utf-8"
     print(text.encode(encoding, "backslashreplace").decode(encoding), end="", flush=True)

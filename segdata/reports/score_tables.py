@@ -119,11 +119,10 @@ def breakdowns(result: Result) -> dict[str, Table]:
             tables[f"By {column} {name}".strip()] = Table(
                 [column.capitalize(), "Images", *labels.values()], rows
             )
-        if "stages" in part:
-            rows = [
-                [stage, *(percent(held.get(key)) for key in labels)] for stage, held in part["stages"].items()
-            ]
-            tables["By stage of post-processing"] = Table(["Stage", *labels.values()], rows)
+        if "stages" in result:
+            stages = {stage: sections(held)[name] for stage, held in result["stages"].items()}
+            rows = [[stage, *(percent(held[key]) for key in labels)] for stage, held in stages.items()]
+            tables[f"By stage of post-processing {name}".strip()] = Table(["Stage", *labels.values()], rows)
     if "miou_by_size" in result:
         rows = [
             [size.replace("_", "-"), *(percent(result[key][size]) for key in SIZE_LABELS)]

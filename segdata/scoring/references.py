@@ -86,16 +86,21 @@ def from_dataset(dataset: str | None, config: str | None, split: str | None, epi
     return References(scoring.metric, origin, wanted, every, scoring.options, data)
 
 
-def from_folder(sources: Sources, metric: str) -> References:
+def masks_by_id(sources: Sources) -> dict[str, Entry]:
     masks: dict[str, Entry] = {}
     doubled = []
     for entry in sources.files:
         if entry.suffix in MASK_SUFFIXES and masks.setdefault(entry.stem, entry) is not entry:
             doubled.append(f"{masks[entry.stem].path} and {entry.path}")
     if doubled:
-        raise DataError(f"Some references have the same id. Keep one of each:{listing(doubled)}")
+        raise DataError(f"Some masks have the same id. Keep one of each:{listing(doubled)}")
     if not masks:
-        raise DataError(f"{', '.join(sources.paths)} holds no masks. Check --references.")
+        raise DataError(f"{', '.join(sources.paths)} holds no masks. Check the path.")
+    return masks
+
+
+def from_folder(sources: Sources, metric: str) -> References:
+    masks = masks_by_id(sources)
     return References(
         metric, Origin(), {id_: [None] for id_ in masks}, lambda: (Reference(*item) for item in masks.items())
     )

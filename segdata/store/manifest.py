@@ -68,6 +68,8 @@ class ConfigRecord:
     scoring: Scoring
     splits: dict[str, SplitRecord]
     complete: bool = True
+    # A user's own rows, and not the benchmark's.
+    own_data: bool = False
     # Caveats go with every score. Notes go in the card.
     caveats: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -91,6 +93,10 @@ class Manifest:
     defaults: list[str]
     configs: dict[str, ConfigRecord]
     format: int = FORMAT
+
+    @property
+    def own_data(self) -> bool:
+        return any(record.own_data for record in self.configs.values())
 
     @property
     def default_config(self) -> str:

@@ -1,0 +1,128 @@
+"""The authors' lists of classes and photos, and the classes' readable names."""
+
+import json
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib.resources import files
+
+from segdata.building.pairing import by_id
+from segdata.building.plan import Job
+from segdata.digests import json_digest
+from segdata.errors import DataError, about
+from segdata.sources.entries import Entry
+from segdata.sources.text import parse_lines
+
+LISTS_URL = (
+    "https://raw.githubusercontent.com/LUSSeg/ImageNet-S/b2312ba7396151f883362bdc86d71469aa81066e/data"
+)
+NAMES_FILE = "imagenet_synset_to_lemma.txt"
+NAMES_URL = (
+    "https://raw.githubusercontent.com/huggingface/pytorch-image-models/"
+    f"aa4b5850c1543fa488abf260f18390eda46cf85d/timm/data/_info/{NAMES_FILE}"
+)
+NAMES_SHA256 = "1b8babda187421a4bde0c9c5a197c36f6bdda962f7ca11ffb2813806cbb2178f"
+PATHS = {
+    "categories": "categories/ImageNetS_categories_im{}.txt",
+    "validation": "names/ImageNetS_im{}_validation.txt",
+    "test": "mapping/ImageNetS_im{}_mapping_test.txt",
+    "train_semi": "names/ImageNetSemi_im{}_train.txt",
+}
+# For each list, the SHA-256 of the file, and a digest of its entries that ignores how it was saved.
+PINNED = json.loads(files(__package__).joinpath("lists.json").read_text())
+WNID = r"n\d{8}"
+PHOTO_ID = rf"ILSVRC2012_val_\d{{8}}|{WNID}_\d+"
+_LIST_NAME = re.compile(rf"imagenets(emi)?_(categories_)?im\d+\w*\.txt|{NAMES_FILE}", re.IGNORECASE)
+_FILED = re.compile(rf"({WNID})[/\\]({PHOTO_ID})", re.IGNORECASE)
+
+
+@dataclass
+class Lists:
+    # In order of class id, from 1.
+    wnids: list[str]
+    class_names: list[str]
+    # split -> photo id -> the wnid that ImageNet-S files it under
+    filed: dict[str, dict[str, str]]
+    official: bool
+
+
+def is_list(entry: Entry) -> bool:
+    return bool(_LIST_NAME.fullmatch(entry.name))
+
+
+def normal_id(text: str) -> str:
+    return text.lower().replace("ilsvrc", "ILSVRC")
+
+
+def read_lists(job: Job, entries: list[Entry], classes: int, splits: list[str]) -> Lists:
+    """From the entries if any of this config's lists is among them, and else downloaded."""
+    held = by_id(filter(is_list, entries), job.report, lambda entry: entry.name.lower())
+    paths = {kind: path.format(classes) for kind, path in PATHS.items()}
+    found = {kind: held.get(_name(path).lower()) for kind, path in paths.items()}
+    names = held.get(NAMES_FILE)
+    needed = ["categories", *(split for split in splits if split in paths)]
+    if not any(found.values()):
+        for kind in needed:
+            checksum = f"sha256:{PINNED[paths[kind]]['sha256']}"
+            [found[kind]] = job.fetch_url(f"{LISTS_URL}/{paths[kind]}", _name(paths[kind]), checksum=checksum)
+        with suppress(DataError):  # wnids serve in place of names
+            names = (
+                names
+                or job.fetch_url(NAMES_URL, NAMES_FILE, checksum=f"sha256:{NAMES_SHA256}", attempts=1)[0]
+            )
+    lists = Lists([], [], {}, official=True)
+    for kind in needed:
+        entry = found[kind]
+        if entry is None and not job.splits and kind in ("test", "train_semi"):
+            lists.filed[kind] = {}
+            continue
+        if entry is None:
+            raise DataError(
+                f"The sources hold some of the lists, and not {_name(paths[kind])}. Add it from {LISTS_URL}/{paths[kind]}, or give none."
+            )
+        if kind == "categories":
+            keys = lists.wnids = sorted(set(re.findall(WNID, " ".join(_lines(entry)).lower())))
+        else:
+            lists.filed[kind] = _filed(entry, set(lists.wnids), job)
+            keys = sorted(f"{wnid}/{id_}" for id_, wnid in lists.filed[kind].items())
+        if json_digest(keys) != PINNED[paths[kind]]["entries"] and not job.own_data:
+            if kind == "categories":
+                raise DataError(
+                    f"{entry.path} lists other classes than the authors' file, so class ids would differ."
+                )
+            job.report.warning("changed list", entry.path, "differs from the authors' list.")
+            lists.official = False
+    lemmas = dict(re.findall(rf"({WNID})\s+([^,\n]+)", "\n".join(_lines(names)))) if names else {}
+    lists.class_names = [
+        "other",
+        *(f"{lemmas[wnid]} ({wnid})" if wnid in lemmas else wnid for wnid in lists.wnids),
+    ]
+    return lists
+
+
+def _filed(entry: Entry, wnids: set[str], job: Job) -> dict[str, str]:
+    filed: dict[str, str] = {}
+    for line in _lines(entry):
+        # The last path on a line is where ImageNet-S has the photo.
+        wnid, id_ = map(normal_id, [("", ""), *_FILED.findall(line)][-1])
+        if not wnid and not line.strip(",; \t"):
+            continue
+        if wnid not in wnids:
+            job.report.error(
+                "bad list", entry.path, f"has the line {line!r}, and wants <wnid of a class>/<photo>."
+            )
+        elif id_ in filed:
+            job.report.error("doubled id", entry.path, f"lists {id_} twice.")
+        else:
+            filed[id_] = wnid
+    return filed
+
+
+def _lines(entry: Entry) -> list[str]:
+    with about(entry.path):
+        data = entry.read()
+    return parse_lines(data, entry.path)
+
+
+def _name(path: str) -> str:
+    return path.rpartition("/")[2]

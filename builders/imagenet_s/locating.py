@@ -1,0 +1,148 @@
+"""Finding the three parts of ImageNet-S (lists, masks, photos), and downloading those that are wholly absent."""
+
+import hashlib
+import re
+from dataclasses import dataclass, field
+
+from segdata.builders.imagenet_s.lists import Lists, is_list, read_lists
+from segdata.builders.imagenet_s.photos import REPO, photo_id, shard_split, tar_class
+from segdata.building.plan import Job
+from segdata.errors import DataError, UsageError, require_choice
+from segdata.sources.entries import Entry
+from segdata.sources.tree import shown_path
+
+SPLITS = ("validation", "test", "train_semi", "train")
+MASK_FOLDERS = {"validation": "validation-segmentation", "train_semi": "train-semi-segmentation"}
+MASKS_URL = "https://github.com/LUSSeg/ImageNet-S/releases/download/ImageNet-S"
+MASK_ZIPS = {
+    50: "ImageNetS50-a0fe9d82231f9bc4787ee76e304dfa51.zip",
+    300: "ImageNetS300-dd8e42e156bac415a35c3c239de297bf.zip",
+    919: "ImageNetS919-5f7f58ae1003d21da9409a8576bf7680.zip",
+}
+# Reported by other users, so a difference is a warning. None is known for the smaller zips.
+S919_SHA256 = "31de0324c3a36e0817eeab0d704a7241b77ae5e725aeab103fd60c5b78dadf5e"
+# s919 files the photos of each of these ImageNet classes under another.
+MERGES = {
+    "n04356056": "n04355933",
+    "n04493381": "n02808440",
+    "n03642806": "n03832673",
+    "n04008634": "n03773504",
+    "n03887697": "n15075141",
+}
+LAYOUTS = (
+    "Expected ImageNet's photos (its tars, folders, Kaggle's zip or the Hub's Parquet files), the ImageNetS<K> "
+    "masks, or the authors' lists."
+)
+
+
+@dataclass
+class Found:
+    classes: int
+    splits: list[str]
+    lists: Lists
+    # ImageNet's folder -> the class that `train` files it under. Empty unless `train` is asked for.
+    train_classes: dict[str, str] = field(default_factory=dict)
+    masks: list[Entry] = field(default_factory=list)
+    photos: list[Entry] = field(default_factory=list)
+    shards: list[Entry] = field(default_factory=list)
+
+    def wants(self, id_: str) -> bool:
+        return id_[:9] in self.train_classes or any(id_ in filed for filed in self.lists.filed.values())
+
+
+def locate(job: Job) -> Found:
+    classes, masks_only = int(str(job.config)[1:]), job.options.masks_only
+    for split in job.splits:
+        require_choice("split", split, SPLITS)
+        if masks_only and split not in MASK_FOLDERS:
+            raise UsageError(f"{split} has no public masks, so --masks-only leaves nothing of it.")
+    splits = job.splits or (["validation"] if masks_only else ["validation", "test", "train_semi"])
+    listed, has_photos = _survey(job)
+    found = Found(classes, splits, read_lists(job, listed, classes, splits))
+    if "train" in splits:
+        found.train_classes = {wnid: wnid for wnid in found.lists.wnids}
+        found.train_classes |= MERGES if classes == 919 else {}
+    folders = {id_[:9] for id_ in found.lists.filed.get("train_semi", ())} | found.train_classes.keys()
+
+    def is_spare(name: str) -> bool:
+        if id_ := photo_id(name):
+            return masks_only or not found.wants(id_)
+        wnid = tar_class(name)
+        return _is_unrelated(name) if wnid is None else masks_only or wnid not in folders
+
+    entries = job.sources.scan(is_spare)
+    found.masks = _masks(entries, classes)
+    if not found.masks and MASK_FOLDERS.keys() & splits:
+        found.masks = _download_masks(job, classes)
+    if masks_only:
+        return found
+    found.photos = [entry for entry in entries if photo_id(entry.name)]
+    upstream = {"train" if split.startswith("train") else "validation" for split in splits}
+    found.shards = [entry for entry in entries if shard_split(entry.name) in upstream]
+    if not has_photos:
+        found.shards = _download_photos(job, upstream if job.splits else {"validation"})
+    return found
+
+
+def _survey(job: Job) -> tuple[list[Entry], bool]:
+    """All but the photos, and whether there are any. The lists then say which of the 1.3 million matter."""
+    entries: list[Entry] = []
+    recognised: list[Entry] = []
+    has_photos = pruned = False
+
+    def skip(name: str) -> bool:
+        nonlocal pruned
+        is_photos = bool(photo_id(name) or tar_class(name))
+        pruned |= is_photos
+        return is_photos or _is_unrelated(name)
+
+    for path in job.sources.paths:
+        pruned = False
+        held = job.sources.scan(skip, [path])
+        if pruned or any(photo_id(entry.name) or shard_split(entry.name) for entry in held):
+            has_photos = True
+            recognised.append(Entry(shown_path(path), 0, 0, path))
+        entries += held
+    job.sources.require_recognised([*recognised, *filter(is_list, entries), *_masks(entries, None)], LAYOUTS)
+    return entries, has_photos
+
+
+def _is_unrelated(name: str) -> bool:
+    """Kaggle's annotations and ImageNet's own test photos, of which there are over half a million."""
+    return name.endswith(".xml") or name.startswith("ILSVRC2012_test_")
+
+
+def _masks(entries: list[Entry], classes: int | None) -> list[Entry]:
+    """Ids differ between configs, so masks in the folder of another are passed over."""
+    found = []
+    for entry in entries:
+        if entry.suffix == ".png" and {folder.lower() for folder in entry.folders[-2:]} & set(
+            MASK_FOLDERS.values()
+        ):
+            stated = re.findall(r"imagenet-?s-?(50|300|919)(?!\d)", entry.path.lower())
+            if classes is None or stated[-1:] in ([], [str(classes)]):
+                found.append(entry)
+    return found
+
+
+def _download_masks(job: Job, classes: int) -> list[Entry]:
+    name = MASK_ZIPS[classes]
+    masks = _masks(job.fetch_url(f"{MASKS_URL}/{name}", name), classes)
+    if not masks:
+        raise DataError(f"{name} holds no validation-segmentation folder. Pass the masks with --source.")
+    if classes == 919:
+        with open(masks[0].file, "rb") as file:
+            if hashlib.file_digest(file, "sha256").hexdigest() != S919_SHA256:
+                job.report.warning(
+                    "checksum", name, "has another SHA-256 than was reported, and is judged by its contents."
+                )
+    return masks
+
+
+def _download_photos(job: Job, upstream: set[str]) -> list[Entry]:
+    try:
+        return job.fetch_hub(REPO, [f"data/{split}-*.parquet" for split in sorted(upstream)])
+    except DataError as error:
+        raise DataError(
+            f"{error} Any copy of ImageNet serves as --source, and --masks-only is enough to score."
+        ) from None
