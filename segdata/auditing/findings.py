@@ -25,6 +25,7 @@ Link = tuple[str, int, int, str, float | None]
 
 
 def find_leaks(subject: Subject, workers: Workers, edges: bool) -> dict[str, Any]:
+    edges = edges or subject.needs_edges
     if edges and subject.total > MOST_TILES:
         raise UsageError(f"Edges are matched for at most {MOST_TILES:,} tiles, not {subject.total:,}.")
     samples: list[Sample] = []
@@ -63,7 +64,7 @@ def find_leaks(subject: Subject, workers: Workers, edges: bool) -> dict[str, Any
         notes.append(f"{len(copies.blank):,} blank image(s) could match only identical files.")
     splits = Counter(sample.split for sample in samples)
     if len(splits) < 2:
-        notes.append("There is only one split, so no leak can show. Give a folder for each split.")
+        notes.append("There is only one split, so no leak can show.")
     findings = [_finding(kind, [samples[a], samples[b]], why, score) for kind, a, b, why, score in links]
     findings += _shared_groups(samples)
     findings.sort(key=lambda finding: not finding["across"])

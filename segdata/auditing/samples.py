@@ -26,3 +26,5 @@ class Subject(NamedTuple):
     samples: Iterable[Sample]
     total: int
     notes: list[str]
+    # Map tiles with neither coordinates nor cities, whose neighbours only their edges can show.
+    needs_edges: bool = False

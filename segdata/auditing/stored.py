@@ -23,6 +23,9 @@ def stored_subject(data: Prepared) -> Subject:
         notes.append(f"{without:,} row(s) were left out, as they have no photo.")
     units = [unit for unit in dict.fromkeys([*_UNITS, data.record.scoring.unit]) if unit]
     columns = [column for column in data.columns() if column in ("id", "bbox", *_LAYERS, *units)]
+    needs_edges = "bbox" in columns and not any(
+        any(data.column(split, place)) for split in splits for place in ("bbox", "city") if place in columns
+    )
 
     def samples() -> Iterator[Sample]:
         for split in splits:
@@ -32,4 +35,5 @@ def stored_subject(data: Prepared) -> Subject:
                     groups = {unit: str(row[unit]) for unit in units if row.get(unit) is not None}
                     yield Sample(split, row["id"], layers, groups, row.get("bbox"))
 
-    return Subject({"dataset": data.name, "config": data.config, "paths": []}, samples(), count, notes)
+    about = {"dataset": data.name, "config": data.config, "paths": []}
+    return Subject(about, samples(), count, notes, needs_edges)

@@ -6,7 +6,7 @@ from segdata.cli.arguments import add_workers
 from segdata.errors import listing
 from segdata.reports.formats import Table, as_text, printable, whole
 
-_SHOWN_OF_A_KIND = 10
+_DUPLICATES = ("identical", "same_picture", "overlapping_ground")
 
 
 def configure(parser: ArgumentParser, words: list[str]) -> None:
@@ -33,11 +33,9 @@ def render(result: dict[str, Any]) -> str:
     for across, where in ((True, "across splits"), (False, "within a split")):
         for kind in counts:
             found = [each for each in result["findings"] if each["kind"] == kind and each["across"] == across]
-            # Many images of one photo or city in one split are by design.
-            if found and (across or not kind.startswith("shared_")):
-                parts.append(
-                    f"{kind.replace('_', ' ')}, {where}:{listing(map(_line, found), _SHOWN_OF_A_KIND)}"
-                )
+            # Neighbours, and images of one photo or city, share a split by design.
+            if found and (across or kind in _DUPLICATES):
+                parts.append(f"{kind.replace('_', ' ')}, {where}:{listing(map(_line, found))}")
     verdict = f"{result['leaks']:,} leak(s) between splits. --json lists every finding."
     ending = [*result["notes"], verdict if result["leaks"] else "No leak between splits was found."]
     return "\n\n".join([*parts, "\n".join(map(printable, ending))])
