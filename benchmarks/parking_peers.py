@@ -48,7 +48,7 @@ def post_processed_scores(folder):
             lot = shape(geometry)
             lot = Polygon(lot.exterior, [hole for hole in lot.interiors if Polygon(hole).area >= 60])
             if lot.area >= 60:
-                lot = lot.simplify(1)
+                lot = lot.simplify(0.5)
                 lots.append(lot.difference(shapely.union_all(tree.geometries[tree.query(lot)])))
         lots = [lot for lot in lots if not lot.is_empty]
         return (

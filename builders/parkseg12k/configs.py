@@ -43,6 +43,8 @@ class Splitter:
         elif table and found.bboxes:
             self.cities = read_cities(Path(table), found.bboxes, found.scenes)
             self._origin = "the file given with --cities"
+        if found.bboxes and (self.cities or not any(found.bboxes.values())):
+            self.job.options.refuse(("area_km",), "unless tiles are grouped by their coordinates")
         self.published = self._config("published", "city" if self.cities else None, self._source_recipe())
         if self.from_hub:
             self.published.expected = ROWS
@@ -111,4 +113,7 @@ class Splitter:
             protocols={"few_shot": Protocol(split, "train", query_floor=1)},
         )
         caveats = [] if self.job.own_data else [_NOT_THE_PAPERS if self.from_hub else _OWN_TILES]
-        return Config(name=name, recipe=recipe, scoring=scoring, complete=self.from_hub, caveats=caveats)
+        own = not self.from_hub
+        return Config(
+            name=name, recipe=recipe, scoring=scoring, caveats=caveats, complete=not own, own_data=own
+        )

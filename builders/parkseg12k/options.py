@@ -8,6 +8,7 @@ from segdata.masks.binary import Background, parse_background
 from segdata.options import option
 
 TILE_SIZE = 512
+GEOTIFF_OPTIONS = ("bands", "tile_size", "max_value", "nodata")
 _TILE_SIZES = range(16, 4097)
 
 
@@ -34,8 +35,6 @@ class Options:
                 raise UsageError(f"--{name.replace('_', '-')} must be above 0, not {value}.")
         if self.split_file:
             self.refuse(("cities", "seed", "area_km"), "with --split-file, which fixes the split")
-        if self.cities:
-            self.refuse(("area_km",), "with --cities")
 
     def refuse(self, names: tuple[str, ...], when: str) -> None:
         for name in names:

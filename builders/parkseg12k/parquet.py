@@ -10,6 +10,7 @@ from pathlib import PurePosixPath
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from segdata.builders.parkseg12k.options import GEOTIFF_OPTIONS
 from segdata.builders.parkseg12k.tiles import Inventory, Part, Tile
 from segdata.building.pairing import by_id
 from segdata.building.plan import Job
@@ -28,7 +29,7 @@ def is_shard(entry: Entry) -> bool:
 
 
 def parquet_inventory(job: Job, entries: Sequence[Entry]) -> Inventory:
-    job.options.refuse(("bands", "tile_size", "max_value", "nodata", "area_km"), "on the Hub's Parquet files")
+    job.options.refuse(GEOTIFF_OPTIONS, "on the Hub's Parquet files")
     shards = dict(sorted(by_id(entries, job.report, _place).items()))
     ids = _ids(shards)
     by_split = defaultdict(list)

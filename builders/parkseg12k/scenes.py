@@ -8,7 +8,7 @@ import numpy as np
 
 from segdata.builders.parkseg12k.layers import Box, mask_layer, nir_layer
 from segdata.builders.parkseg12k.layout import Scene
-from segdata.builders.parkseg12k.options import TILE_SIZE, Options
+from segdata.builders.parkseg12k.options import GEOTIFF_OPTIONS, TILE_SIZE, Options
 from segdata.builders.parkseg12k.tiles import Inventory, Part, Tile
 from segdata.building.findings import Report
 from segdata.building.plan import Job
@@ -27,8 +27,10 @@ MOST_TILES_A_SCENE = 250_000
 def scene_inventory(job: Job, scenes: Sequence[Scene]) -> Inventory:
     options: Options = job.options
     if options.bands:
-        parse_bands(options.bands)
-    chosen = {name: getattr(options, name) for name in ("bands", "tile_size", "max_value", "nodata")}
+        parse_bands(options.bands)  # a misspelling is refused before any file is read
+    if scenes and not any(scene.image.suffix in TIFF_SUFFIXES for scene in scenes):
+        options.refuse(GEOTIFF_OPTIONS, "on tiles that are not GeoTIFFs")
+    chosen = {name: getattr(options, name) for name in GEOTIFF_OPTIONS}
     recipe = ",".join(["own-tiles-1", *(f"{name}={value}" for name, value in chosen.items() if value)])
     found = Inventory({}, {}, BinaryRule(options.threshold, options.background), recipe)
     by_split = defaultdict(list)

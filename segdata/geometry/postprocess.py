@@ -23,7 +23,7 @@ class Postprocess:
     buildings: Path | None = None
     roads: Path | None = None
     min_area: float = 60.0
-    tolerance: float = 1.0
+    tolerance: float = 0.5
     lane_width: float = 3.5
     pixel_size: float = PIXEL_METRES
 

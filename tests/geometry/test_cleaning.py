@@ -59,7 +59,7 @@ def test_the_tolerance_and_the_lane_width_are_metres_in_any_crs(crs, tmp_path):
     roads = write_geojson(tmp_path / "roads.geojson", [line], [{"highway": "primary", "lanes": "2;3"}])
     removed = ~clean(np.ones((64, 64), bool), grid, "roads", roads=roads)["roads"]
     assert removed.sum(axis=1).tolist() == [2 * round(10.5 / 2 / across)] * 64
-    for depth, survives in ((2, False), (6, True)):
+    for depth, survives in ((1, False), (3, True)):
         notched = np.ones((64, 64), bool)
         notched[30:33, :depth] = False
         assert clean(notched, grid, "simplify")["simplify"].all() != survives
