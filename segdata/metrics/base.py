@@ -122,6 +122,10 @@ class Metric(ABC):
     def outcomes(self, prediction: Pixels, reference: Pixels, row: Row, settled: Settled) -> np.ndarray:
         """An `Outcome` for each pixel, for reports."""
 
+    def is_blank(self, row: Row) -> bool:
+        """Whether the reference is all background, which makes a dull example of success."""
+        return False
+
     def details(self, rows: Sequence[Row]) -> dict[str, Any]:
         """Keys of the result besides the headline scores."""
         return {}

@@ -66,6 +66,10 @@ class BinaryMetric(Metric):
         scored = counts.any(axis=1)
         return np.column_stack([counts, np.where(scored, self.image_scores(rows), 0), scored])
 
+    def is_blank(self, row: Row) -> bool:
+        hits, _, misses, _ = row.counts
+        return not hits + misses
+
     def outcomes(self, prediction: Pixels, reference: Pixels, row: Row, settled: Settled) -> np.ndarray:
         truth = self.read_reference(reference)
         return binary_outcomes(self.read_prediction(prediction, truth).foreground, truth)

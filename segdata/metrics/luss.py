@@ -53,7 +53,7 @@ class LussMetric(Metric):
         "miou_without_other": 'mIoU without "other"',
         "boundary_miou_without_other": 'b-mIoU without "other"',
     }
-    IMAGE_SCORE = "IoU of its classes"
+    IMAGE_SCORE = "Image mIoU"
     CONFIGS: ClassVar[dict[str, dict[str, Any]]] = {
         f"s{count}": {"num_classes": count} for count in (50, 300, 919)
     }
@@ -186,6 +186,9 @@ class LussMetric(Metric):
 
     def image_scores(self, rows: Sequence[Row]) -> np.ndarray:
         return luss_sums.image_miou(_kept(rows), len(rows))
+
+    def is_blank(self, row: Row) -> bool:
+        return not _kept([row]).reference.any()
 
     def outcomes(self, prediction: Pixels, reference: Pixels, row: Row, settled: Settled) -> np.ndarray:
         runs = self.read_reference(reference)

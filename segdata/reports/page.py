@@ -1,0 +1,52 @@
+"""What the pages share: their parts, and writing one as a single file that fetches nothing."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jinja2
+
+from segdata.output import PathLike, write_whole
+from segdata.reports.formats import whole
+from segdata.reports.pictures import Picture
+from segdata.version import __version__
+
+# More bars than this stand upright, ranked and without their names.
+MOST_NAMED_BARS = 30
+
+
+class Bar(NamedTuple):
+    label: str
+    value: float
+    text: str
+    interval: list[float] | None = None
+
+
+class Chart(NamedTuple):
+    title: str
+    bars: list[Bar]
+    # The value of a bar of full length, and how the axis writes it.
+    top: float = 1.0
+    top_text: str = "100"
+
+
+class Card(NamedTuple):
+    title: str
+    detail: str
+    pictures: list[Picture]
+
+
+def count_chart(title: str, counts: dict[str, int]) -> Chart:
+    top = max(1, *counts.values())
+    return Chart(title, [Bar(name, count, whole(count)) for name, count in counts.items()], top, whole(top))
+
+
+def write_page(template: str, path: PathLike, **content: Any) -> Path:
+    pages = jinja2.Environment(
+        loader=jinja2.PackageLoader("segdata.reports"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    pages.globals.update(version=__version__, most_named_bars=MOST_NAMED_BARS)
+    return write_whole(path, pages.get_template(template).render(**content))
