@@ -13,27 +13,27 @@ _MOST_DIFFERING_BITS = 13
 
 
 def candidate_pairs(vectors: np.ndarray, symmetries: np.ndarray) -> np.ndarray:
-    """Distinct rows (first, second, s), first < second, where `vectors[first] @ symmetries[s]` may be
-    close to `vectors[second]`. `symmetries` is a group of orthogonal matrices.
+    """Distinct rows (first, second, s), first < second, where `vectors[first, symmetries[s]]` may be
+    close to `vectors[second]`. `symmetries` is a group of permutations.
     """
     count = len(vectors)
     # between[g, h] is the symmetry that does g and then undoes h.
-    products = symmetries[:, None] @ symmetries.swapaxes(1, 2)
-    between = np.tensordot(products, symmetries, ([2, 3], [1, 2])).argmax(axis=2)
+    inverses = symmetries.argsort(axis=1)
+    between = (symmetries[:, inverses][:, :, None] == symmetries).all(axis=3).argmax(axis=2)
     shape = (count, count, len(symmetries))
     codes = []
     for seed in range(_ROUNDS):
-        keys, poses = _keys(vectors, symmetries, np.random.RandomState(seed))
+        keys, poses = _keys(vectors, inverses, np.random.RandomState(seed))
         first, second = np.sort(_close_keys(keys), axis=0)
         codes.append(np.ravel_multi_index((first, second, between[poses[first], poses[second]]), shape))
     return np.stack(np.unravel_index(np.unique(np.concatenate(codes)), shape), axis=1)
 
 
 def _keys(
-    vectors: np.ndarray, symmetries: np.ndarray, random: np.random.RandomState
+    vectors: np.ndarray, inverses: np.ndarray, random: np.random.RandomState
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each vector's key, taken in the pose that best follows a random direction, and that pose."""
-    planes = symmetries @ random.standard_normal((vectors.shape[1], 65)).astype(np.float32)
+    planes = random.standard_normal((vectors.shape[1], 65)).astype(np.float32)[inverses]
     poses = (vectors @ planes[:, :, 64].T).argmax(axis=1)
     keys = np.empty(len(vectors), np.uint64)
     for pose, turned in enumerate(planes):

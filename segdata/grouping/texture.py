@@ -58,9 +58,9 @@ def similarity(first: np.ndarray, second: np.ndarray, pose: int) -> np.ndarray:
 
 
 def sketch_symmetries() -> np.ndarray:
-    """For each pose, the matrix that puts a sketch in it."""
-    cells = np.eye(_SKETCH_SIDE**2, dtype=np.float32).reshape(-1, _SKETCH_SIDE, _SKETCH_SIDE)
-    return np.stack([_posed(cells, pose).reshape(len(cells), -1) for pose in range(len(POSES))])
+    """For each pose, the order of a sketch's cells in it."""
+    cells = np.arange(_SKETCH_SIDE**2).reshape(1, _SKETCH_SIDE, _SKETCH_SIDE)
+    return np.stack([_posed(cells, pose).ravel() for pose in range(len(POSES))])
 
 
 def _posed(squares: np.ndarray, pose: int) -> np.ndarray:
