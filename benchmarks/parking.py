@@ -34,7 +34,7 @@ def score_arrays(bench):
 
 
 def post_process(bench):
-    side, buildings = bench.pick((5, 5_000), (20, 100_000), (63, 1_000_000))
+    side, buildings = bench.pick((5, 5_000), (20, 100_000), (63, 300_000))
     folder = bench.folder / "town"
     parking_data.write_town(folder, side, buildings)
     files = {name: folder / f"{name}.geojson" for name in ("buildings", "roads")}
@@ -59,8 +59,8 @@ def post_process(bench):
 
 
 def prepare_parquet(bench):
-    # Ten times the real size would take 60 GB of disk, and edge matching grows with the square.
-    count, size = bench.pick((300, 512), (12_617, 512), (126_170, 32))
+    # Ten times the real size would take 60 GB of disk, and edge matching grows with the square of the rows.
+    count, size = bench.pick((300, 512), (12_617, 512), (40_000, 64))
     folder = bench.folder / "hub"
     parking_data.write_hub_files(folder, count, size)
     decoded = bench.process(parking_peers.__file__, folder)
