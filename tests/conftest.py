@@ -85,3 +85,23 @@ def cli(capsys):
         return SimpleNamespace(out=out, err=err, json=json.loads(out) if "--json" in words else None)
 
     return run
+
+
+@pytest.fixture
+def tiny(tmp_path):
+    """The source folder of a tiny crack dataset, which is prepared under the name "tiny"."""
+    import segdata
+    from tests.files import crack_files, write_tree
+
+    source = write_tree(tmp_path / "tiny source", crack_files())
+    segdata.prepare("lcsd", source=source, name="tiny")
+    return source
+
+
+@pytest.fixture
+def lcsd(real_data):
+    """The real LCSD, prepared. Gives the folder of predictions for its test split."""
+    import segdata
+
+    segdata.prepare("lcsd", source=real_data / "lcsd")
+    return real_data / "lcsd_predictions"

@@ -18,7 +18,7 @@ IMAGE_SUFFIXES = frozenset(
 )
 MASK_SUFFIXES = IMAGE_SUFFIXES | {".npy"}
 _FORMATS = ["PNG", "JPEG", "TIFF", "BMP", "GIF", "WEBP", "PPM"]
-_TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 
 class Pixels(NamedTuple):
@@ -63,7 +63,7 @@ def decode_mask(data: bytes) -> Pixels:
     with decoding():
         if data.startswith(b"\x93NUMPY"):
             return as_pixels(_read_npy(data))
-        if data.startswith(_TIFF_MAGIC):
+        if data.startswith(TIFF_STARTS):
             return _read_tiff(data)
         return _from_pillow(open_image(data))
 

@@ -122,6 +122,10 @@ class Metric(ABC):
     def outcomes(self, prediction: Pixels, reference: Pixels, row: Row, settled: Settled) -> np.ndarray:
         """An `Outcome` for each pixel, for reports."""
 
+    def units_per_class(self, sums: Any) -> float:
+        """For CLASS_MEANS: in how many units a class occurs on average, from their sums of `statistics`."""
+        raise NotImplementedError
+
     def is_blank(self, row: Row) -> bool:
         """Whether the reference is all background, which makes a dull example of success."""
         return False

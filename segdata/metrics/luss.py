@@ -187,6 +187,11 @@ class LussMetric(Metric):
     def image_scores(self, rows: Sequence[Row]) -> np.ndarray:
         return luss_sums.image_miou(_kept(rows), len(rows))
 
+    def units_per_class(self, sums: Any) -> float:
+        labels = self._classes + 1
+        occurs = (sums[:, labels + 1 : 2 * labels] > 0).sum(axis=0)
+        return occurs[occurs > 0].mean() if occurs.any() else np.inf
+
     def is_blank(self, row: Row) -> bool:
         return not _kept([row]).reference.any()
 

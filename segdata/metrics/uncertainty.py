@@ -27,11 +27,12 @@ def intervals(units: Units, statistic: Statistic | None = None, resamples: int =
             drawn = np.hstack([measure(weights) for weights in _draws(units.count, resamples)])
             tail = _tail(units.sizes)
             low, high = np.nanquantile(drawn, [tail, 1 - tail], axis=1)
-            biased = np.isin(list(units.metric.LABELS), units.metric.CLASS_MEANS)
-            seen = measure(np.ones((1, units.count)))[:, 0]
-            low, high = np.where(
-                biased, _allow_for_bias(low, high, np.nanmean(drawn, axis=1), seen), (low, high)
-            )
+            if units.metric.CLASS_MEANS:
+                seen = measure(np.ones((1, units.count)))[:, 0]
+                widened = _for_class_means(low, high, np.nanmean(drawn, axis=1), seen, units)
+                low, high = np.where(
+                    np.isin(list(units.metric.LABELS), units.metric.CLASS_MEANS), widened, (low, high)
+                )
     bounds = np.clip([low, high], -1 if statistic else 0, 1).T
     return {
         key: [plain_number(end) for end in ends]
@@ -101,12 +102,18 @@ def _tail(sizes: np.ndarray) -> float:
     return NormalDist().cdf(-t * (effective / freedom) ** 0.5)
 
 
-def _allow_for_bias(
-    low: np.ndarray, high: np.ndarray, mean: np.ndarray, seen: np.ndarray
+def _for_class_means(
+    low: np.ndarray, high: np.ndarray, mean: np.ndarray, seen: np.ndarray, units: Units
 ) -> tuple[np.ndarray, np.ndarray]:
-    """With a few images a class, resamples are biased as the sample is, and a mean of many classes keeps the bias.
+    """With a few images a class, each IoU is biased, and a mean of many keeps the bias while its noise shrinks.
 
-    Percentiles would hold it twice. This moves them to take it out of both, and keeps the score itself inside.
+    Percentiles would hold that bias twice. So the spread is laid around both the score and the score less the bias
+    that the resamples show, and widened by Bessel's correction for the images that a class has.
     """
-    shift = 2 * (seen - mean)
-    return np.minimum(low + shift, seen), np.maximum(high + shift, seen)
+    per_class = units.metric.units_per_class(units.sums[0])
+    widening = (1 - min(1 / per_class, 0.75)) ** -0.5
+    corrected = 2 * seen - mean
+    return (
+        np.minimum(seen, corrected) + widening * (low - mean),
+        np.maximum(seen, corrected) + widening * (high - mean),
+    )

@@ -25,21 +25,10 @@ def hub_api() -> Any:
 
 def fetch_snapshot(repo: str, patterns: list[str]) -> Snapshot:
     """The files of a dataset repository that match the patterns, all from one revision."""
-    from huggingface_hub.utils import are_progress_bars_disabled, disable_progress_bars, enable_progress_bars
-
-    quieten = not sys.stderr.isatty() and not are_progress_bars_disabled()
-    if quieten:
-        disable_progress_bars()
-    try:
-        with explained(
-            repo,
-            f"Or fetch its files by hand from huggingface.co/datasets/{repo} and pass them with --source.",
-        ):
-            _announce(repo, patterns)
-            folder = Path(hub_api().snapshot_download(repo, repo_type="dataset", allow_patterns=patterns))
-    finally:
-        if quieten:
-            enable_progress_bars()
+    by_hand = f"Or fetch its files by hand from huggingface.co/datasets/{repo} and pass them with --source."
+    with explained(repo, by_hand):
+        _announce(repo, patterns)
+        folder = Path(hub_api().snapshot_download(repo, repo_type="dataset", allow_patterns=patterns))
     held = (path for path in sorted(folder.rglob("*")) if path.is_file())
     files = [path for path in held if _matches(path.relative_to(folder).as_posix(), patterns)]
     if not files:
@@ -53,6 +42,12 @@ def fetch_snapshot(repo: str, patterns: list[str]) -> Snapshot:
 @contextmanager
 def explained(repo: str, otherwise: str) -> Iterator[None]:
     """Turn the client's many exceptions into one message. Their text is left out, as it may hold a token."""
+    from huggingface_hub.utils import are_progress_bars_disabled, disable_progress_bars, enable_progress_bars
+
+    # The client draws its bars even into a log file.
+    quieten = not sys.stderr.isatty() and not are_progress_bars_disabled()
+    if quieten:
+        disable_progress_bars()
     try:
         yield
     except SegdataError:
@@ -61,6 +56,9 @@ def explained(repo: str, otherwise: str) -> Iterator[None]:
         if isinstance(error, OSError) and error.filename is not None:
             raise
         raise DataError(f"{repo}: {_cause(error, repo)} {otherwise}") from None
+    finally:
+        if quieten:
+            enable_progress_bars()
 
 
 def _cause(error: BaseException, repo: str) -> str:

@@ -1,0 +1,130 @@
+import numpy as np
+import pytest
+from PIL import Image
+
+from segdata import DataError, UsageError
+from segdata.masks.binary import BinaryRule
+from segdata.masks.pixels import as_pixels
+from tests.files import image_bytes, npy_bytes
+
+TRUTH = np.tri(12, 10, dtype=bool)
+ONES = TRUTH.astype(np.uint8)
+BLACK, RED, WHITE = (0, 0, 0), (200, 0, 0), (255, 255, 255)
+
+
+def coloured(back, front):
+    return np.array([back, front], np.uint8)[ONES]
+
+
+def read(mask, **options):
+    return BinaryRule(**options).read(as_pixels(mask))
+
+
+PLAIN = {
+    "bool": TRUTH,
+    "0/2 int64": TRUTH * 2,
+    "0/255": ONES * 255,
+    "floats": TRUTH * 1.0,
+    "lists": ONES.tolist(),
+    "channel first": ONES[None],
+    "channel last": ONES[..., None],
+    "fortran order": np.asfortranarray(ONES),
+    "pil": Image.fromarray(TRUTH),
+    "red on black": image_bytes(coloured(BLACK, RED)),
+    "opaque alpha": image_bytes(coloured(BLACK, WHITE), mode="RGBA"),
+    "grey with alpha": image_bytes(ONES * 255, mode="LA"),
+    "16 bits": image_bytes(ONES.astype(np.uint16) * 65535),
+    "palette": image_bytes(ONES * 2, palette=[BLACK, (0, 99, 0), RED]),
+    "short palette": image_bytes(ONES, palette=[WHITE]),
+    "no palette": Image.frombytes("P", (10, 12), ONES.tobytes()),
+    "npy": npy_bytes(TRUTH),
+    **{kind: image_bytes(ONES * 255, kind) for kind in ("TIFF", "BMP", "GIF", "PPM")},
+    **{f"1-bit {kind}": image_bytes(TRUTH, kind) for kind in ("PNG", "TIFF", "BMP", "PPM")},
+    "webp": image_bytes(ONES * 255, "WEBP", lossless=True),
+    "palette tiff": image_bytes(ONES, "TIFF", palette=[BLACK, RED]),
+}
+
+
+@pytest.mark.parametrize("form", PLAIN)
+def test_plain_forms_agree(form):
+    assert np.array_equal(read(PLAIN[form]).foreground, TRUTH)
+
+
+SOFT = np.where(TRUTH, 128, 127).astype(np.uint8) + np.eye(12, 10, dtype=np.uint8)
+# Each is refused with these words, and read rightly with the option.
+AMBIGUOUS = {
+    "probabilities": (np.where(TRUTH, 0.5, 0.49), "threshold.*ignore_index", {"threshold": 0.5}),
+    "one fraction": (TRUTH * 0.7, "threshold", {"threshold": 0.7}),
+    "soft edges": (image_bytes(SOFT), "threshold.*ignore_index", {"threshold": 0.5}),
+    "soft rgb": (image_bytes(SOFT, mode="RGB"), "threshold", {"threshold": 128 / 255}),
+    "soft 16 bits": (SOFT.astype(np.uint16) * 257, "threshold", {"threshold": 0.5}),
+    "jpeg": (image_bytes(ONES * 255, "JPEG"), "threshold", {"threshold": 0.5}),
+    "no zero": (ONES + 1, "background", {"background": 1}),
+    "no black": (image_bytes(coloured(WHITE, RED)), "background", {"background": WHITE}),
+    "black is index 1": (image_bytes(1 - ONES, palette=[WHITE, BLACK]), "background", {"background": BLACK}),
+    "palette without black": (image_bytes(ONES, palette=[WHITE, RED]), "background", {"background": 0}),
+}
+
+
+@pytest.mark.parametrize("form", AMBIGUOUS)
+def test_ambiguous_forms_name_the_option_that_settles_them(form):
+    mask, words, options = AMBIGUOUS[form]
+    with pytest.raises(DataError, match=words):
+        read(mask)
+    assert np.array_equal(read(mask, **options).foreground, TRUTH)
+
+
+def test_an_ignore_index_is_off_unless_given():
+    mask = np.where(np.eye(12, 10), 255, ONES)
+    with pytest.raises(DataError, match="ignore_index"):
+        read(mask)
+    found = read(mask, ignore_index=255)
+    assert np.array_equal(found.foreground, mask == 1) and np.array_equal(found.ignored, mask == 255)
+
+
+@pytest.mark.parametrize(
+    ("mask", "options", "words"),
+    [
+        (TRUTH * 6.0 - 3, {"threshold": 0.5}, "sigmoid"),
+        (np.where(TRUTH, np.nan, 0), {"threshold": 0.5}, r"\[0, 1\]"),
+        (np.where(TRUTH, np.nan, 0), {}, "NaN"),
+        (SOFT.astype(np.int64), {"threshold": 0.5}, "full scale is not known"),
+        (coloured(BLACK, RED), {"threshold": 0.5}, "in colour"),
+        (image_bytes(np.dstack([ONES * 0] * 3 + [ONES * 255])), {}, "see-through"),
+        (np.where(np.eye(12, 10)[..., None], 9, coloured(BLACK, RED)), {}, "threshold"),
+    ],
+)
+def test_what_no_option_can_settle_is_refused(mask, options, words):
+    with pytest.raises(DataError, match=words):
+        read(mask, **options)
+
+
+def test_a_threshold_is_a_fraction():
+    with pytest.raises(UsageError, match="give 0.5"):
+        BinaryRule(threshold=128)
+
+
+def check(masks, **options):
+    BinaryRule(**options).check_marks(
+        [(f"m{at}", read(mask, **options).mark) for at, mask in enumerate(masks)], "masks"
+    )
+
+
+def test_a_set_has_one_foreground_value():
+    check(
+        [
+            ONES * 255,
+            ONES * 0,
+            TRUTH,
+            image_bytes(coloured(BLACK, WHITE)),
+            image_bytes(ONES, palette=[BLACK, WHITE]),
+        ]
+    )
+    with pytest.raises(DataError, match=r"255 in 1, such as m0\n  1 in 2, such as m1"):
+        check([ONES * 255, ONES, TRUTH * 1.0])
+
+
+def test_a_threshold_is_refused_on_a_set_of_only_0_and_1():
+    check([SOFT, ONES], threshold=0.5)
+    with pytest.raises(DataError, match="only 0 and 1"):
+        check([ONES, ONES * 0], threshold=0.5)
