@@ -87,3 +87,14 @@ class Bench:
         line.append(", ".join(f"{target} {'met' if met else 'MISSED'}" for target, met in judged))
         self.lines.append(line)
         print(f"| {' | '.join(line)} |", flush=True)
+
+    def agreeing(
+        self, ours: Callable[[], Any], peer: Callable[[], Any], tolerance: float, repeat: int = 3
+    ) -> list[Timing]:
+        """The two timings, once each of the peer's scores is seen to be ours too."""
+        found: dict[str, float] = {}
+        expected: dict[str, float] = {}
+        timings = self.time(lambda: found.update(ours()), lambda: expected.update(peer()), repeat=repeat)
+        if any(abs(found[key] - value) > tolerance for key, value in expected.items()):
+            raise RuntimeError(f"The peer gives {expected}, and segdata {found}.")
+        return timings

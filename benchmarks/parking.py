@@ -24,8 +24,7 @@ def score_arrays(bench):
         guesses, truths = (
             [mask * one for mask in side] * (count // len(pairs)) for side in zip(*pairs, strict=True)
         )
-        ours, plain = agreeing(
-            bench,
+        ours, plain = bench.agreeing(
             lambda guesses=guesses, truths=truths: metric.compute(predictions=guesses, references=truths),
             lambda guesses=guesses, truths=truths: parking_peers.numpy_scores(guesses, truths),
             1e-12,
@@ -40,8 +39,7 @@ def post_process(bench):
     files = {name: folder / f"{name}.geojson" for name in ("buildings", "roads")}
     request = {"references": folder / "masks", "metric": "parkseg12k_eval", "postprocess": "paper", **files}
     # The script cleans each tile on its own, so it differs a little at their edges.
-    ours, plain = agreeing(
-        bench,
+    ours, plain = bench.agreeing(
         lambda: segdata.score(folder / "predictions", intervals=False, **request),
         lambda: parking_peers.post_processed_scores(folder),
         0.005,
@@ -72,11 +70,3 @@ def prepare_parquet(bench):
     )
     segdata.remove("bench_parking")
     shutil.rmtree(folder)
-
-
-def agreeing(bench, ours, peer, tolerance, repeat=3):
-    """The two timings, once the two are known to give the same scores."""
-    found, expected = {}, {}
-    timings = bench.time(lambda: found.update(ours()), lambda: expected.update(peer()), repeat=repeat)
-    assert all(abs(found[key] - value) <= tolerance for key, value in expected.items()), (found, expected)
-    return timings

@@ -14,7 +14,7 @@ from tests.files import python
 
 # Lowest first. A part may import its own layer and those above it in this list.
 LAYERS = [
-    {"version", "errors", "seeding", "digests", "limits", "options", "output", "workers"},
+    {"version", "errors", "seeding", "components", "digests", "limits", "options", "output", "workers"},
     {"masks", "geometry", "sources", "lowlight", "baselines"},
     {"grouping", "splits", "counts"},
     {"store"},

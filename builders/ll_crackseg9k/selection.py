@@ -8,8 +8,8 @@ from typing import NamedTuple
 from segdata.builders.ll_crackseg9k.origins import CRACK_FREE, origin_of
 from segdata.building.findings import Report
 from segdata.building.samples import Converted, Sample
+from segdata.components import connect
 from segdata.errors import DataError
-from segdata.grouping.components import connect
 from segdata.grouping.fingerprints import Fingerprint, fingerprint
 from segdata.grouping.pictures import find_copies
 from segdata.masks.binary import BinaryRule

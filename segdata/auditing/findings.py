@@ -11,10 +11,11 @@ from segdata.auditing.samples import Layer, Sample, Subject
 from segdata.digests import set_digest
 from segdata.errors import DataError, UsageError, about
 from segdata.grouping.edges import MOST_TILES, TileEdges, match_edges, tile_edges
-from segdata.grouping.fingerprints import TIFF_STARTS, Fingerprint, fingerprint, read_tiff
+from segdata.grouping.fingerprints import Fingerprint, fingerprint, read_tiff
 from segdata.grouping.ground import ground_pairs
 from segdata.grouping.pictures import RECIPE, find_copies
 from segdata.masks.photos import decode_photo
+from segdata.masks.pixels import TIFF_STARTS
 from segdata.seeding import stable_int
 from segdata.sources.entries import Entry
 from segdata.store.reading import cell_bytes

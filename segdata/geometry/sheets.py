@@ -9,11 +9,11 @@ from functools import cached_property
 import numpy as np
 import shapely
 
+from segdata.components import connect
 from segdata.geometry.crs import metres_per_pixel
 from segdata.geometry.grid import SAME_PLACE_PIXELS, Grid
 from segdata.geometry.postprocess import PIXEL_METRES
 from segdata.geometry.tracing import burn, polygon_parts
-from segdata.grouping.components import connect
 
 
 @dataclass(frozen=True)

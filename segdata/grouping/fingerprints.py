@@ -10,7 +10,6 @@ from segdata.masks.pixels import decoding, open_image
 from segdata.masks.png import SIGNATURE, decode_png
 
 SIDE = 32
-TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 

@@ -7,8 +7,8 @@ import numpy as np
 import shapely
 from scipy.spatial import KDTree
 
+from segdata.components import connect
 from segdata.errors import UsageError
-from segdata.grouping.components import connect
 
 Boxes = Sequence[Sequence[float] | None] | np.ndarray
 

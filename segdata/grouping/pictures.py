@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import minimum_spanning_tree
 
-from segdata.grouping.components import connect
+from segdata.components import connect
 from segdata.grouping.fingerprints import Fingerprint
 from segdata.grouping.neighbours import candidate_pairs
 from segdata.grouping.texture import POSES, Textures, similarity, sketch_symmetries, textures

@@ -55,7 +55,7 @@ def joined_by_ground(groups: Sequence[str], bboxes: Sequence[Sequence[float] | N
         return list(groups)
     import numpy as np
 
-    from segdata.grouping.components import connect
+    from segdata.components import connect
     from segdata.grouping.ground import ground_pairs
 
     names, numbers = np.unique(groups, return_inverse=True)

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from segdata.components import connect
 from segdata.digests import json_digest
-from segdata.grouping.components import connect
 from segdata.grouping.edges import MOST_TILES, TileEdges, match_edges
 from segdata.grouping.ground import areas_by_distance
 from segdata.splits.by_city import joined_by_ground

@@ -4,8 +4,8 @@ import rasterio
 from PIL import Image
 from scipy.ndimage import gaussian_filter
 
+from segdata.components import connect
 from segdata.errors import DataError
-from segdata.grouping.components import connect
 from segdata.grouping.fingerprints import Fingerprint, fingerprint
 from segdata.grouping.pictures import find_copies
 from tests.planted import KINDS, encode, photo

@@ -100,7 +100,7 @@ def test_what_no_option_can_settle_is_refused(mask, options, words):
 
 
 def test_a_threshold_is_a_fraction():
-    with pytest.raises(UsageError, match="give 0.5"):
+    with pytest.raises(UsageError, match="fraction of full scale"):
         BinaryRule(threshold=128)
 
 
