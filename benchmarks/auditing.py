@@ -37,9 +37,7 @@ def _beside_imagehash(bench: Bench, canvas: np.ndarray, count: int) -> None:
     )
     peer_name = "imagehash.phash, with no search"
     bench.report("segdata.audit, 400x400 JPEG", count, ours, peer, peer_name, at_least=2)
-    bench.report(
-        "segdata audit, 400x400 JPEG", count, bench.command("audit", folder, status=1), peer, peer_name
-    )
+    bench.report("segdata audit, 400x400 JPEG", count, bench.command("audit", folder, status=1), peer, peer_name)
     shutil.rmtree(folder)
 
 
@@ -47,9 +45,7 @@ def _growth(bench: Bench, canvas: np.ndarray, count: int) -> None:
     few, many = (_write_splits(Path(f"tiny-{n}"), canvas, n, 64) for n in (count, 10 * count))
     tenth, whole = bench.time(lambda: _audit(few, count), lambda: _audit(many, 10 * count), repeat=1)
     linear = Timing(10 * tenth.seconds)
-    bench.report(
-        "segdata.audit, 64x64 JPEG", 10 * count, whole, linear, "ten audits of a tenth", at_least=0.75
-    )
+    bench.report("segdata.audit, 64x64 JPEG", 10 * count, whole, linear, "ten audits of a tenth", at_least=0.75)
 
 
 def _audit(folder: Path, count: int) -> None:

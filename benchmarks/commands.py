@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
@@ -59,14 +60,10 @@ def _lcsd(bench: Bench, train: int, test: int) -> None:
                 "score": " --html" * ("html" in options),
             }.get(command, "")
             process = bench.command(command, *arguments, *flags, repeat=3 if task == "score" else 1)
-            bench.report(
-                f"segdata {task}, LCSD", items, process, under_seconds=1 if task == "score" else None
-            )
+            bench.report(f"segdata {task}, LCSD", items, process, under_seconds=1 if task == "score" else None)
             if undo:
                 undo()
-            [twin] = bench.time(
-                lambda call=getattr(segdata, command), a=arguments, o=options: call(*a, **o), repeat=1
-            )  # noqa: B008
+            [twin] = bench.time(partial(getattr(segdata, command), *arguments, **options), repeat=1)
             bench.report(f"segdata.{task}, LCSD", items, twin)
 
 
@@ -80,12 +77,8 @@ def _batches(bench: Bench, count: int) -> None:
             np.stack([np.dstack([rgb, nir]) for rgb, nir in zip(batch["image"], batch["nir"], strict=True)])
             np.stack(batch["mask"])
 
-    timings = bench.time(
-        lambda: sum(1 for _ in segdata.BatchReader("bench_batches", "published")), plain, repeat=1
-    )
-    bench.report(
-        "BatchReader, 512x512 four-band, first pass", len(stock), *timings, "stock datasets", at_least=2
-    )
+    timings = bench.time(lambda: sum(1 for _ in segdata.BatchReader("bench_batches", "published")), plain, repeat=1)
+    bench.report("BatchReader, 512x512 four-band, first pass", len(stock), *timings, "stock datasets", at_least=2)
     segdata.remove("bench_batches")
 
 

@@ -23,8 +23,7 @@ def run(bench: Bench) -> None:
     _files(bench, bench.pick(41, 1500))
     _episodes(bench, *bench.pick((20, 8), (102, 41), (1020, 410)))
     queries, supports = (
-        [f"{kind}{n}" for n in range(bench.pick(count // 10, count))]
-        for kind, count in (("q", 1500), ("s", 9000))
+        [f"{kind}{n}" for n in range(bench.pick(count // 10, count))] for kind, count in (("q", 1500), ("s", 9000))
     )
     [drawn] = bench.time(lambda: draw_episodes(queries, Pool(supports), "cross_light", [1, 5], range(5)))
     bench.report("drawing 1-shot and 5-shot episodes, 5 seeds", 10 * len(queries), drawn, under_seconds=2)
@@ -97,9 +96,7 @@ def _arrays(bench: Bench, count: int) -> None:
             ("add()", added, 1.5),
         ):
             timings = bench.agreeing(partial(way, *masks), partial(_recipe, *masks), 1e-12, repeat=5)
-            bench.report(
-                f"cracknex_eval {name}, {kind} arrays", count, *timings, "NumPy recipe", at_least=target
-            )
+            bench.report(f"cracknex_eval {name}, {kind} arrays", count, *timings, "NumPy recipe", at_least=target)
 
 
 def _files(bench: Bench, count: int) -> None:
@@ -132,6 +129,4 @@ def _episodes(bench: Bench, train: int, test: int) -> None:
                 np.asarray(Image.open(source / f"{split}/mask/{id_}.png"))
 
     timings = bench.time(lambda: sum(1 for _ in segdata.EpisodeSampler("bench_episodes", shots=5)), plain)
-    bench.report(
-        "EpisodeSampler, 5-shot, first pass", len(drawn), *timings, "decoding each file each time", at_least=5
-    )
+    bench.report("EpisodeSampler, 5-shot, first pass", len(drawn), *timings, "decoding each file each time", at_least=5)

@@ -33,9 +33,7 @@ def run(bench: Bench) -> None:
     count = bench.pick(752, 12_419)
     guesses, truths = _write(Path("whole"), count, 919, 0)
     flags = ("--references", truths, "--metric", "luss_eval", "--num-classes", 919)
-    bench.report(
-        "segdata score, K = 919, with intervals", count, bench.command("score", guesses, *flags), under_mb=400
-    )
+    bench.report("segdata score, K = 919, with intervals", count, bench.command("score", guesses, *flags), under_mb=400)
     bench.report(
         "segdata score --match fit, K = 919",
         count,
@@ -113,9 +111,7 @@ def _arrays(bench: Bench, count: int, classes: int, speckle: float, targets):
         bench.report(task, count, batched, torched, "torchmetrics, checks off", at_least=targets[0])
         bench.report(task, count, batched, plain, "np.bincount", at_least=targets[1])
         if not speckle:
-            bench.report(
-                "luss_eval add(), int32 arrays", count, one_by_one, plain, "np.bincount", at_least=targets[1]
-            )
+            bench.report("luss_eval add(), int32 arrays", count, one_by_one, plain, "np.bincount", at_least=targets[1])
     return batched
 
 
@@ -154,9 +150,7 @@ def _files(bench: Bench, count: int, speckle: float, targets) -> None:
                 )
             )
 
-    ours = partial(
-        segdata.score, guesses, references=truths, metric="luss_eval", num_classes=50, intervals=False
-    )
+    ours = partial(segdata.score, guesses, references=truths, metric="luss_eval", num_classes=50, intervals=False)
     scored, peer = bench.agreeing(ours, plain, 1e-12)
     task = f"segdata.score, ImageNet-S PNGs{_kind(speckle)}"
     bench.report(task, count, scored, peer, "Pillow and np.bincount", at_least=targets[0])

@@ -21,9 +21,7 @@ def score_arrays(bench):
     pairs = [parking_data.lot_masks(seed) for seed in range(min(count, 1262))]
     metric = evaluate.load(segdata.metric_path("parkseg12k_eval"))
     for kind, one in (("bool", True), ("uint8", np.uint8(255))):
-        guesses, truths = (
-            [mask * one for mask in side] * (count // len(pairs)) for side in zip(*pairs, strict=True)
-        )
+        guesses, truths = ([mask * one for mask in side] * (count // len(pairs)) for side in zip(*pairs, strict=True))
         ours, plain = bench.agreeing(
             lambda guesses=guesses, truths=truths: metric.compute(predictions=guesses, references=truths),
             lambda guesses=guesses, truths=truths: parking_peers.numpy_scores(guesses, truths),
@@ -48,9 +46,7 @@ def post_process(bench):
     task = f"segdata.score, post-processed, {buildings:,} buildings"
     bench.report(task, side**2, ours, plain, "rasterio and shapely script", at_least=2)
     flags = [word for name, value in request.items() for word in (f"--{name}", value)]
-    bench.report(
-        "segdata score --postprocess paper", side**2, bench.command("score", folder / "predictions", *flags)
-    )
+    bench.report("segdata score --postprocess paper", side**2, bench.command("score", folder / "predictions", *flags))
     traced = bench.command("polygons", folder / "predictions", "--out", "lots.geojson", *flags[4:])
     bench.report("segdata polygons --postprocess paper", side**2, traced)
     shutil.rmtree(folder)
@@ -65,8 +61,6 @@ def prepare_parquet(bench):
     prepared = bench.command("prepare", "parkseg12k", "--source", folder, "--name", "bench_parking")
     assert len(segdata.save_split("bench_parking", "split.json")["rows"]) == 3
     task = f"segdata prepare parkseg12k, Parquet of {size}x{size} JPEG tiles"
-    bench.report(
-        task, count, prepared, decoded, "decoding it once with Pillow", at_least=1 / 1.5, under_mb=2000
-    )
+    bench.report(task, count, prepared, decoded, "decoding it once with Pillow", at_least=1 / 1.5, under_mb=2000)
     segdata.remove("bench_parking")
     shutil.rmtree(folder)

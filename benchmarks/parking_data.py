@@ -39,22 +39,14 @@ def write_town(folder, side, buildings):
     extent = (buildings / 600) ** 0.5 * 1000 / 0.3
     random = np.random.default_rng(0)
     outline = np.array([[0, 0], [1, 0], [1, 0.5], [0.6, 0.5], [0.6, 1], [0, 1], [0, 0]])
-    houses = random.uniform(0, extent, (buildings, 1, 2)) + outline * random.uniform(
-        30, 70, (buildings, 1, 2)
-    )
-    streets = random.uniform(0, extent, (buildings // 20, 1, 2)) + random.uniform(
-        -400, 400, (buildings // 20, 2, 2)
-    )
+    houses = random.uniform(0, extent, (buildings, 1, 2)) + outline * random.uniform(30, 70, (buildings, 1, 2))
+    streets = random.uniform(0, extent, (buildings // 20, 1, 2)) + random.uniform(-400, 400, (buildings // 20, 2, 2))
     for name, shapes in (("buildings", houses), ("roads", streets)):
         points = to_lonlat(town, shapes.reshape(-1, 2)).round(7).reshape(shapes.shape).tolist()
-        kind, tags = (
-            ("LineString", {"highway": "primary", "lanes": "2"}) if name == "roads" else ("Polygon", {})
-        )
+        kind, tags = ("LineString", {"highway": "primary", "lanes": "2"}) if name == "roads" else ("Polygon", {})
         geometries = ({"type": kind, "coordinates": each if tags else [each]} for each in points)
         features = [{"type": "Feature", "properties": tags, "geometry": each} for each in geometries]
-        (folder / f"{name}.geojson").write_text(
-            json.dumps({"type": "FeatureCollection", "features": features})
-        )
+        (folder / f"{name}.geojson").write_text(json.dumps({"type": "FeatureCollection", "features": features}))
 
 
 def write_hub_files(folder, rows, size):
@@ -67,9 +59,7 @@ def write_hub_files(folder, rows, size):
     for name, wanted in zip(names, [train] * 4 + [rows - 4 * train], strict=True):
         with pq.ParquetWriter(folder / name, schema) as writer:
             for start in range(0, wanted, 100):
-                writer.write_table(
-                    pa.Table.from_pylist(list(islice(tiles, min(100, wanted - start))), schema)
-                )
+                writer.write_table(pa.Table.from_pylist(list(islice(tiles, min(100, wanted - start))), schema))
 
 
 def _mosaic_rows(size, widest):

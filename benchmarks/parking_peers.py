@@ -51,9 +51,7 @@ def post_processed_scores(folder):
                 lot = lot.simplify(0.5)
                 lots.append(lot.difference(shapely.union_all(tree.geometries[tree.query(lot)])))
         lots = [lot for lot in lots if not lot.is_empty]
-        return (
-            rasterize(lots, mask.shape, transform=transform, dtype="uint8") if lots else np.zeros_like(mask)
-        )
+        return rasterize(lots, mask.shape, transform=transform, dtype="uint8") if lots else np.zeros_like(mask)
 
     def reference(path):
         with rasterio.open(folder / "masks" / path.name) as file:

@@ -54,16 +54,12 @@ def recognise(entries: list[Entry]) -> CrackFiles:
         elif entry.suffix in MASK_SUFFIXES and folder in ("segmentationclass", "segmentationclassaug"):
             files.masks.setdefault(None, []).append(entry)
         elif entry.suffix in MASK_SUFFIXES and above in _SPLITS and folder in _PHOTO_FOLDERS + _MASK_FOLDERS:
-            (files.photos if folder in _PHOTO_FOLDERS else files.masks).setdefault(_SPLITS[above], []).append(
-                entry
-            )
+            (files.photos if folder in _PHOTO_FOLDERS else files.masks).setdefault(_SPLITS[above], []).append(entry)
     return files
 
 
 def paired_splits(files: CrackFiles, report: Report) -> dict[str, list[Sample]]:
-    photos, masks = (
-        by_id([e for part in kind.values() for e in part], report) for kind in (files.photos, files.masks)
-    )
+    photos, masks = (by_id([e for part in kind.values() for e in part], report) for kind in (files.photos, files.masks))
     listed = _listed_ids(files.lists, {id_.casefold(): id_ for id_ in photos | masks}, report)
     splits = {}
     for split in ("train", "test"):
@@ -71,9 +67,7 @@ def paired_splits(files: CrackFiles, report: Report) -> dict[str, list[Sample]]:
         splits[split] = pair(filed | listed[split], photos, masks, report)
     placed = {sample.id for samples in splits.values() for sample in samples}
     if not files.lists and not placed and None in files.photos:
-        raise DataError(
-            f"{files.photos[None][0].path} has no split, as ImageSets/train.txt and val.txt are absent."
-        )
+        raise DataError(f"{files.photos[None][0].path} has no split, as ImageSets/train.txt and val.txt are absent.")
     for id_ in sorted(photos.keys() & masks.keys() - placed):
         report.warning("not listed", photos[id_].path, "is in no list, and is left out.")
     return splits

@@ -68,9 +68,7 @@ class Lcsd(Builder):
             for split, known in CRACK_PIXELS.items():
                 pixels = [row.class_pixels[1] for row in rows if row.split == split]
                 if len(pixels) == ROWS[split] and sum(pixels) != known and not job.own_data:
-                    message = (
-                        f"has {sum(pixels):,} crack pixels, and the one copy counted so far has {known:,}."
-                    )
+                    message = f"has {sum(pixels):,} crack pixels, and the one copy counted so far has {known:,}."
                     job.report.warning("crack pixels", split, message)
 
         return Plan(

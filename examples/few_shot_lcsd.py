@@ -27,9 +27,7 @@ def main(source: list[str]) -> None:
     print("shots  mIoU  (SD)   95% interval   FB-IoU (SD)")
     for shots, scores in result["by_shots"].items():
         low, high = scores["intervals"]["miou"]
-        miou, fb_iou = (
-            f"{100 * scores[key]:.2f} ({100 * scores['std'][key]:.2f})" for key in ("miou", "fb_iou")
-        )
+        miou, fb_iou = (f"{100 * scores[key]:.2f} ({100 * scores['std'][key]:.2f})" for key in ("miou", "fb_iou"))
         print(f"{shots:>5}  {miou}  [{100 * low:.2f}, {100 * high:.2f}]  {fb_iou}")
     print(result["signature"])
 

@@ -18,8 +18,7 @@ def darkness_filter(image: np.ndarray, supports: Sequence[Any] = ()) -> np.ndarr
     for support in supports:
         levels, crack = _darkness(support.image), np.asarray(support.mask) > 0
         marked, hits = (
-            np.bincount(part, minlength=_LEVELS)[::-1].cumsum()[::-1]
-            for part in (levels.ravel(), levels[crack])
+            np.bincount(part, minlength=_LEVELS)[::-1].cumsum()[::-1] for part in (levels.ravel(), levels[crack])
         )
         iou += hits / np.maximum(marked + hits[0] - hits, 1)
     return _darkness(image) >= iou.argmax()

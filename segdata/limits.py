@@ -12,8 +12,7 @@ MAX_EXPANSION = 100
 def check_pixels(width: int, height: int) -> None:
     if width * height > MAX_PIXELS:
         raise DataError(
-            f"is {width:,}x{height:,} pixels, past the limit of {MAX_PIXELS // 10**6} megapixels. "
-            "Cut it into tiles."
+            f"is {width:,}x{height:,} pixels, past the limit of {MAX_PIXELS // 10**6} megapixels. Cut it into tiles."
         )
     if width * height == 0:
         raise DataError(f"has no pixels (it is {width}x{height}).")

@@ -43,6 +43,4 @@ def human_size(size: float) -> str:
 
 def markdown_text(text: str) -> str:
     """Text that Markdown and HTML show as it is."""
-    return re.sub(
-        r"[\\*\[\]<>&|#~!$`]|(?<!\w)_|_(?!\w)", lambda found: f"\\{found[0]}", " ".join(text.split())
-    )
+    return re.sub(r"[\\*\[\]<>&|#~!$`]|(?<!\w)_|_(?!\w)", lambda found: f"\\{found[0]}", " ".join(text.split()))

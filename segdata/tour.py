@@ -46,9 +46,7 @@ def demo(dir: PathLike = "segdata-demo") -> dict[str, Any]:
             predictions, options = standin.predictions, standin.score_options
             if dataset == _FEW_SHOT:
                 predictions, options = _predict_episodes(name, folder / name)
-            scores[dataset] = score(
-                predictions, name, config, html=folder / f"{dataset}-report.html", **options
-            )
+            scores[dataset] = score(predictions, name, config, html=folder / f"{dataset}-report.html", **options)
     return {
         "path": str(folder),
         "note": NOTE,

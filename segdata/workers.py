@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -39,14 +40,13 @@ class Workers:
 
         A cluster needs the function and the items to pickle. A `label` shows a progress bar.
         """
+        _keep_freed_memory()
         results = self._results(function, iter(items), chunk)
         if label is None:
             return results
         return progress(results, label, len(items) if isinstance(items, Sized) else total)
 
-    def _results(
-        self, function: Callable[[Item], Result], items: Iterator[Item], chunk: int
-    ) -> Iterator[Result]:
+    def _results(self, function: Callable[[Item], Result], items: Iterator[Item], chunk: int) -> Iterator[Result]:
         if self.scheduler is None and self.count in (0, 1):
             yield from map(function, items)
             return
@@ -76,7 +76,15 @@ class _Chunk:
         self.items = items
 
 
+@cache
+def _keep_freed_memory() -> None:
+    """Freeing one large block makes glibc keep smaller ones for reuse. Else each image's buffers are paged in anew,
+    which takes as long as decoding it."""
+    bytes(30 * 2**20)
+
+
 def _apply(function: Callable[[Any], Result], chunk: _Chunk) -> list[Result]:
+    _keep_freed_memory()
     return [function(item) for item in chunk.items]
 
 

@@ -14,10 +14,7 @@ def decoded(data):
     def value(cell):
         return (np.asarray(cell).shape, np.asarray(cell).tobytes()) if hasattr(cell, "mode") else cell
 
-    return {
-        split: [{key: value(cell) for key, cell in row.items()} for row in rows]
-        for split, rows in data.items()
-    }
+    return {split: [{key: value(cell) for key, cell in row.items()} for row in rows] for split, rows in data.items()}
 
 
 @pytest.mark.filterwarnings("ignore::segdata.SegdataWarning")
@@ -37,9 +34,7 @@ class BuilderContract:
     def builder(self, standin, source, cache):
         options = dict(standin.prepare_options)
         config = options.pop("config", None)
-        return find_builder(self.dataset)(
-            source=source, name="own", config_name=config, cache_dir=cache, **options
-        )
+        return find_builder(self.dataset)(source=source, name="own", config_name=config, cache_dir=cache, **options)
 
     def test_the_store_and_the_builder_class_give_the_same_rows(self, standin, tmp_path):
         assert self.prepare(standin)["status"] == "prepared"

@@ -42,9 +42,7 @@ def v4_files(pairs):
 
 
 def volumes(files):
-    parts = {
-        top: {name: data for name, data in files.items() if name.startswith(top)} for top in (VOL1, VOL2)
-    }
+    parts = {top: {name: data for name, data in files.items() if name.startswith(top)} for top in (VOL1, VOL2)}
     return {f"{top}.zip": zip_bytes(part, zipfile.ZIP_STORED) for top, part in parts.items()}
 
 

@@ -33,9 +33,7 @@ def write_tree(folder, files):
 
 
 def read_tree(folder):
-    return {
-        path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()
-    }
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 def zip_bytes(files, method=zipfile.ZIP_DEFLATED):
@@ -71,8 +69,6 @@ def crack_files(train=8, test=4, size=64, shade=0):
 
 def python(*words, status=0, **options):
     """Run a Python process to its end."""
-    done = subprocess.run(
-        [sys.executable, *map(str, words)], capture_output=True, text=True, timeout=240, **options
-    )
+    done = subprocess.run([sys.executable, *map(str, words)], capture_output=True, text=True, timeout=240, **options)
     assert done.returncode == status, f"exit status {done.returncode}\n{done.stdout}\n{done.stderr}"
     return done

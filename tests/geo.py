@@ -47,9 +47,7 @@ def from_pixels(shape, grid, crs="EPSG:4326"):
     """A shape drawn in a grid's pixels, in map coordinates."""
 
     def move(points):
-        xs, ys = rasterio.transform.xy(
-            rasterio.Affine(*grid.transform), points[:, 1], points[:, 0], offset="ul"
-        )
+        xs, ys = rasterio.transform.xy(rasterio.Affine(*grid.transform), points[:, 1], points[:, 0], offset="ul")
         return np.stack(transform(grid.crs, crs, xs, ys), axis=1)
 
     return shapely.transform(shape, move)
@@ -86,11 +84,7 @@ def naip_pieces(real_data, zoom):
 def true_neighbours(places):
     """Index pairs of the pieces that were side by side, the left or upper one first."""
     index = {place: n for n, place in enumerate(places)}
-    steps = [
-        (n, (chip, row + down, column + 1 - down))
-        for (chip, row, column), n in index.items()
-        for down in (0, 1)
-    ]
+    steps = [(n, (chip, row + down, column + 1 - down)) for (chip, row, column), n in index.items() for down in (0, 1)]
     return [(n, index[other]) for n, other in steps if other in index]
 
 
@@ -103,10 +97,7 @@ def png(pixels):
 def hub_parquet(rows, names=None):
     """A file as on the Hub, from (rgb, nir, mask) bytes."""
     columns = {
-        column: [
-            {"bytes": row[n], "path": name}
-            for row, name in zip(rows, names or [None] * len(rows), strict=True)
-        ]
+        column: [{"bytes": row[n], "path": name} for row, name in zip(rows, names or [None] * len(rows), strict=True)]
         for n, column in enumerate(("rgb", "nir", "mask"))
     }
     cell = pa.struct([("bytes", pa.binary()), ("path", pa.string())])

@@ -73,7 +73,7 @@ for step in range(1, 999, int(sys.argv[3])):
     shutil.copytree(saved, home())
     status = forked(until_step)
     assert forked(look) == forked(lambda: segdata.prepare("lcsd", source=source, workers=0)) == forked(look) == 0
-    assert not os.listdir(home() / "work" / "lcsd") if (home() / "work" / "lcsd").exists() else True
+    assert not (home() / "work" / "lcsd").exists()
     if status == 0:
         break
 """
@@ -95,18 +95,14 @@ def test_kill_9_at_each_step_leaves_the_old_version_or_the_new(tmp_path, hub, ca
         "-c", KILLER, "" if case == "download" else source, saved, 3 if case == "download" else 1
     ).stdout.split()
     after_kill, after_rerun = lines[::2], lines[1::2]
-    assert (
-        len(after_kill) > 10
-        and set(after_kill) == {old, version()}
-        and set(after_rerun) == {version()} != {old}
-    )
+    assert len(after_kill) > 10 and set(after_kill) == {old, version()} and set(after_rerun) == {version()} != {old}
     assert read_tree(source) == files
 
 
 def test_a_full_disk(tiny):
     write_tree(tiny, crack_files(shade=1))
     # The kernel then refuses to let any file grow past 2 kB, as a full disk would.
-    code = "import resource, runpy; resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000)); runpy.run_module('segdata', run_name='__main__')"
+    code = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000)); import segdata.__main__"
     error = python("-B", "-c", code, "prepare", "tiny", status=1).stderr
     assert "Free some space" in error and "Traceback" not in error
     assert shade() == 0
@@ -138,7 +134,8 @@ import ctypes, os, sys
 if os.geteuid() == 0:
     assert ctypes.CDLL(None).capset((ctypes.c_uint32 * 2)(0x20080522, 0), (ctypes.c_uint32 * 6)()) == 0
 import segdata
-print(segdata.score(sys.argv[1], "tiny")["miou"], len(segdata.load("tiny")["test"]), len(segdata.EpisodeSampler("tiny")[-1].supports))
+episode = segdata.EpisodeSampler("tiny")[-1]
+print(segdata.score(sys.argv[1], "tiny")["miou"], len(segdata.load("tiny")["test"]), len(episode.supports))
 from segdata.cli.main import main
 sys.exit(main(["prepare", "tiny"]))
 """
@@ -161,9 +158,7 @@ def test_two_processes_prepare_one_dataset_once(tmp_path):
         "--source",
         write_tree(tmp_path, crack_files()),
     ]
-    both = [
-        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) for _ in range(2)
-    ]
+    both = [subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) for _ in range(2)]
     said = [process.communicate(timeout=120) for process in both]
     assert sorted(out.split(" in ")[0] for out, _ in said) == ["lcsd is prepared", "lcsd is up to date"]
     assert not any("link is missing" in err for _, err in said)
@@ -173,9 +168,7 @@ def test_two_processes_prepare_one_dataset_once(tmp_path):
 def test_readers_keep_their_version_through_a_rebuild_and_old_files_go_later(tiny):
     stream, sampler = datasets.load_dataset("segdata/tiny", streaming=True), segdata.EpisodeSampler("tiny")
     segdata.prepare("tiny", source=write_tree(tiny, crack_files(shade=1)))
-    assert (
-        np.asarray(next(iter(stream["test"]))["image"])[0, 0, 0] == sampler[0].query.image[0, 0, 0] == 7 * 8
-    )
+    assert np.asarray(next(iter(stream["test"]))["image"])[0, 0, 0] == sampler[0].query.image[0, 0, 0] == 7 * 8
     for path in dataset_folder("tiny").rglob("*"):
         os.utime(path, (0, 0))
     segdata.prepare("tiny")
@@ -191,15 +184,7 @@ def test_a_reader_never_sees_a_mixture(tiny):
     writer.start()
     while writer.is_alive():
         episode = segdata.EpisodeSampler("tiny", shots=5, num_seeds=1)[0]
-        assert (
-            len(
-                {
-                    (int(e.image[0, 0, 0]) - 7 * int(e.id[1:])) % 256
-                    for e in (episode.query, *episode.supports)
-                }
-            )
-            == 1
-        )
+        assert len({(int(e.image[0, 0, 0]) - 7 * int(e.id[1:])) % 256 for e in (episode.query, *episode.supports)}) == 1
     assert shade() == 8
 
 
@@ -281,9 +266,7 @@ def test_an_archive_in_an_archive_cannot_fill_the_disk(tmp_path):
 def test_100_megapixels_are_within_the_limits(tmp_path):
     write_tree(tmp_path, {"a.png": png_of_zeros(10_000, 10_000)})
     for metric, more in (("cracknex_eval", []), ("luss_eval", ["--num-classes", 1])):
-        capped(
-            "score", tmp_path, "--references", tmp_path, "--metric", metric, *more, megabytes=1200, status=0
-        )
+        capped("score", tmp_path, "--references", tmp_path, "--metric", metric, *more, megabytes=1200, status=0)
 
 
 def test_ctrl_c_stops_cleanly(tiny):
@@ -292,9 +275,7 @@ def test_ctrl_c_stops_cleanly(tiny):
     for number in range(3000):
         os.link(tiny / "photo.jpg", tiny / f"train/image/more{number}.jpg")
         os.link(tiny / "mask.png", tiny / f"train/mask/more{number}.png")
-    process = subprocess.Popen(
-        [sys.executable, "-m", "segdata", "prepare", "tiny"], stderr=subprocess.PIPE, text=True
-    )
+    process = subprocess.Popen([sys.executable, "-m", "segdata", "prepare", "tiny"], stderr=subprocess.PIPE, text=True)
     while process.poll() is None and not any(home().glob("work/tiny/built/*")):
         time.sleep(0.01)
     process.send_signal(signal.SIGINT)

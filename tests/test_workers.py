@@ -48,9 +48,7 @@ def whole_job(standin, dataset, **sharing):
 def test_a_cluster_gives_what_one_thread_does(cluster, dataset, tmp_path):
     standin = find_builder(dataset).standin(tmp_path)
     before = cluster.scheduler.n_tasks
-    assert whole_job(standin, dataset, scheduler=cluster.scheduler_address) == whole_job(
-        standin, dataset, workers=1
-    )
+    assert whole_job(standin, dataset, scheduler=cluster.scheduler_address) == whole_job(standin, dataset, workers=1)
     assert cluster.scheduler.n_tasks > before + 10
 
 

@@ -71,20 +71,10 @@ class ImagenetS(Builder):
         }
 
         def labelled(samples: Iterable[Sample], wnids: dict[str, str]) -> Iterator[Sample]:
-            return (
-                replace(one, columns={"label": labels[wnids[one.id]], "wnid": wnids[one.id]})
-                for one in samples
-            )
+            return (replace(one, columns={"label": labels[wnids[one.id]], "wnid": wnids[one.id]}) for one in samples)
 
-        splits = [
-            split
-            for split in SPLITS
-            if split in found.splits and _is_at_hand(job, split, filed[split], photos)
-        ]
-        samples = {
-            split: labelled(_samples(job, split, filed[split], photos, masks), filed[split])
-            for split in splits
-        }
+        splits = [split for split in SPLITS if split in found.splits and _is_at_hand(job, split, filed[split], photos)]
+        samples = {split: labelled(_samples(job, split, filed[split], photos, masks), filed[split]) for split in splits}
         published = [
             {
                 "system": "PASS",
@@ -102,12 +92,8 @@ class ImagenetS(Builder):
             unscorable=UNSCORABLE,
             published=published,
         )
-        expected = {
-            split: rows for split, rows in zip(SPLITS, ROWS[found.classes], strict=True) if split in splits
-        }
-        config = Config(
-            name=str(job.config), recipe="1", scoring=scoring, expected=expected, complete=lists.official
-        )
+        expected = {split: rows for split, rows in zip(SPLITS, ROWS[found.classes], strict=True) if split in splits}
+        config = Config(name=str(job.config), recipe="1", scoring=scoring, expected=expected, complete=lists.official)
         rule = ClassRule(len(labels))
         convert = PairConverter(rule, size_mismatch="warning")
 
@@ -115,9 +101,7 @@ class ImagenetS(Builder):
             for row in rows:
                 wnid = filed[row.split][row.id]
                 if labels[wnid] not in row.class_pixels:
-                    job.report.warning(
-                        "class absent", masks[row.id].path, f"does not hold its class, {wnid}."
-                    )
+                    job.report.warning("class absent", masks[row.id].path, f"does not hold its class, {wnid}.")
             _refuse_if_common(
                 job,
                 "class absent",
@@ -135,9 +119,7 @@ class ImagenetS(Builder):
 
     @classmethod
     def standin(cls, folder: Path) -> StandIn:
-        return StandIn.write(
-            folder, standin_files(), score_options={"match": "fit", "supervision": "unsupervised"}
-        )
+        return StandIn.write(folder, standin_files(), score_options={"match": "fit", "supervision": "unsupervised"})
 
 
 def _is_at_hand(job: Job, split: str, ids: dict[str, str], photos: dict[str, Entry]) -> bool:
@@ -148,7 +130,8 @@ def _is_at_hand(job: Job, split: str, ids: dict[str, str], photos: dict[str, Ent
     if job.splits or split == "validation":
         part = "training" if split.startswith("train") else "validation"
         raise DataError(
-            f"The sources hold no photo of {split}. Add ImageNet's {part} photos with --source, or choose with --splits or --masks-only."
+            f"The sources hold no photo of {split}. Add ImageNet's {part} photos with --source, "
+            "or choose with --splits or --masks-only."
         )
     if held or (split == "test" and ids):
         job.report.warning(

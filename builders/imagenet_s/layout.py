@@ -37,15 +37,12 @@ def standin_files() -> dict[str, bytes]:
     colours = random.uniform(40, 230, (len(wnids) + 1, 3))
     clusters = np.append(0, np.roll(np.arange(1, len(wnids) + 1), 2)).astype(np.uint16)
     filed: dict[str, list[str]] = {"validation": [], "test": [], "train_semi": []}
-    files, predictions = {}, {}
+    files: dict[str, bytes] = {}
+    predictions = {}
     for number, split in enumerate(["validation"] * 40 + ["test", "train_semi"] * 5):
         label = number % len(wnids) + 1
         wnid = wnids[label - 1]
-        path = (
-            f"{wnid}/{wnid}_{number}"
-            if split == "train_semi"
-            else f"{wnid}/ILSVRC2012_val_{90_000_000 + number}"
-        )
+        path = f"{wnid}/{wnid}_{number}" if split == "train_semi" else f"{wnid}/ILSVRC2012_val_{90_000_000 + number}"
         shape = np.array([*random.uniform(60, 110, 2), random.uniform(18, 75), random.uniform(0, 360)])
         mask = _drawn(shape, label, label)
         photo = np.where(mask[..., None] > 0, colours[label], random.uniform(60, 200)) + random.normal(
@@ -68,18 +65,14 @@ def standin_files() -> dict[str, bytes]:
                 clusters[_drawn(shape + random.normal(0, 4, 4), label, guess)]
             )
     files.update(_list_files("50", wnids, filed))
-    files[NAMES_FILE] = "".join(
-        f"{wnid}\t{name}\n" for wnid, name in zip(wnids, _SHAPES, strict=True)
-    ).encode()
+    files[NAMES_FILE] = "".join(f"{wnid}\t{name}\n" for wnid, name in zip(wnids, _SHAPES, strict=True)).encode()
     return {f"source/{name}": content for name, content in files.items()} | predictions
 
 
 def _drawn(shape: np.ndarray, label: int, value: int) -> np.ndarray:
     x, y, radius, turn = shape.tolist()
     canvas = Image.new("L", (200, 160))
-    ImageDraw.Draw(canvas).regular_polygon(
-        (x, y, max(radius, 5)), list(_SHAPES.values())[label - 1], turn, value
-    )
+    ImageDraw.Draw(canvas).regular_polygon((x, y, max(radius, 5)), list(_SHAPES.values())[label - 1], turn, value)
     return np.array(canvas, np.uint16)
 
 

@@ -13,9 +13,7 @@ from segdata.errors import DataError, about
 from segdata.sources.entries import Entry
 from segdata.sources.text import parse_lines
 
-LISTS_URL = (
-    "https://raw.githubusercontent.com/LUSSeg/ImageNet-S/b2312ba7396151f883362bdc86d71469aa81066e/data"
-)
+LISTS_URL = "https://raw.githubusercontent.com/LUSSeg/ImageNet-S/b2312ba7396151f883362bdc86d71469aa81066e/data"
 NAMES_FILE = "imagenet_synset_to_lemma.txt"
 NAMES_URL = (
     "https://raw.githubusercontent.com/huggingface/pytorch-image-models/"
@@ -66,10 +64,7 @@ def read_lists(job: Job, entries: list[Entry], classes: int, splits: list[str]) 
             checksum = f"sha256:{PINNED[paths[kind]]['sha256']}"
             [found[kind]] = job.fetch_url(f"{LISTS_URL}/{paths[kind]}", _name(paths[kind]), checksum=checksum)
         with suppress(DataError):  # wnids serve in place of names
-            names = (
-                names
-                or job.fetch_url(NAMES_URL, NAMES_FILE, checksum=f"sha256:{NAMES_SHA256}", attempts=1)[0]
-            )
+            names = names or job.fetch_url(NAMES_URL, NAMES_FILE, checksum=f"sha256:{NAMES_SHA256}", attempts=1)[0]
     lists = Lists([], [], {}, official=True)
     for kind in needed:
         entry = found[kind]
@@ -78,7 +73,8 @@ def read_lists(job: Job, entries: list[Entry], classes: int, splits: list[str]) 
             continue
         if entry is None:
             raise DataError(
-                f"The sources hold some of the lists, and not {_name(paths[kind])}. Add it from {LISTS_URL}/{paths[kind]}, or give none."
+                f"The sources hold some of the lists, and not {_name(paths[kind])}. "
+                f"Add it from {LISTS_URL}/{paths[kind]}, or give none."
             )
         if kind == "categories":
             keys = lists.wnids = sorted(set(re.findall(WNID, " ".join(_lines(entry)).lower())))
@@ -87,9 +83,7 @@ def read_lists(job: Job, entries: list[Entry], classes: int, splits: list[str]) 
             keys = sorted(f"{wnid}/{id_}" for id_, wnid in lists.filed[kind].items())
         if json_digest(keys) != PINNED[paths[kind]]["entries"] and not job.own_data:
             if kind == "categories":
-                raise DataError(
-                    f"{entry.path} lists other classes than the authors' file, so class ids would differ."
-                )
+                raise DataError(f"{entry.path} lists other classes than the authors' file, so class ids would differ.")
             job.report.warning("changed list", entry.path, "differs from the authors' list.")
             lists.official = False
     lemmas = dict(re.findall(rf"({WNID})\s+([^,\n]+)", "\n".join(_lines(names)))) if names else {}
@@ -108,9 +102,7 @@ def _filed(entry: Entry, wnids: set[str], job: Job) -> dict[str, str]:
         if not wnid and not line.strip(",; \t"):
             continue
         if wnid not in wnids:
-            job.report.error(
-                "bad list", entry.path, f"has the line {line!r}, and wants <wnid of a class>/<photo>."
-            )
+            job.report.error("bad list", entry.path, f"has the line {line!r}, and wants <wnid of a class>/<photo>.")
         elif id_ in filed:
             job.report.error("doubled id", entry.path, f"lists {id_} twice.")
         else:

@@ -116,9 +116,7 @@ def _masks(entries: list[Entry], classes: int | None) -> list[Entry]:
     """Ids differ between configs, so masks in the folder of another are passed over."""
     found = []
     for entry in entries:
-        if entry.suffix == ".png" and {folder.lower() for folder in entry.folders[-2:]} & set(
-            MASK_FOLDERS.values()
-        ):
+        if entry.suffix == ".png" and {folder.lower() for folder in entry.folders[-2:]} & set(MASK_FOLDERS.values()):
             stated = re.findall(r"imagenet-?s-?(50|300|919)(?!\d)", entry.path.lower())
             if classes is None or stated[-1:] in ([], [str(classes)]):
                 found.append(entry)

@@ -55,10 +55,6 @@ def _cells(shard: Entry, wanted: Callable[[str], bool]) -> Iterator[tuple[str, b
                 chosen = [at for at, name in enumerate(names) if (id_ := photo_id(name)) and wanted(id_)]
                 if chosen:
                     images = file.read_row_group(group, ["image.bytes"])["image"].take(chosen).to_pylist()
-                    yield from (
-                        (names[at], cell["bytes"] or b"") for at, cell in zip(chosen, images, strict=True)
-                    )
+                    yield from ((names[at], cell["bytes"] or b"") for at, cell in zip(chosen, images, strict=True))
     except (pa.ArrowException, OSError, KeyError) as error:
-        raise DataError(
-            f"{shard.path} is not a sound Parquet file of {REPO} ({error}). Fetch it again."
-        ) from None
+        raise DataError(f"{shard.path} is not a sound Parquet file of {REPO} ({error}). Fetch it again.") from None

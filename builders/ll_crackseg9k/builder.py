@@ -69,9 +69,7 @@ def _rebuilt(job: Job, found: Volumes) -> Plan:
     samples = paired(job, found)
     chosen = select(samples, rule, job.workers, job.report)
     if len(samples) != V4_PAIRS and not job.own_data:
-        job.report.warning(
-            "incomplete", "The source", f"has {len(samples):,} pairs, and V4 has {V4_PAIRS:,}."
-        )
+        job.report.warning("incomplete", "The source", f"has {len(samples):,} pairs, and V4 has {V4_PAIRS:,}.")
     if unknown := [sample.id for sample in samples if origin_of(sample.id).source == UNKNOWN]:
         message = f"is one of {len(unknown):,} names that reveal no photo, so crops may lie in both splits."
         job.report.warning("unknown source", unknown[0], message)

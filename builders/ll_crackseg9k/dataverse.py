@@ -52,9 +52,7 @@ def _parse_listing(path: Path, names: Iterable[str]) -> dict[str, tuple[int, int
     try:
         listed = parse_json(path.read_bytes(), "it")["data"]
         files = {item["dataFile"]["filename"]: item["dataFile"] for item in listed}
-        return {
-            name: (int(files[name]["id"]), int(files[name]["filesize"]), _md5(files[name])) for name in names
-        }
+        return {name: (int(files[name]["id"]), int(files[name]["filesize"]), _md5(files[name])) for name in names}
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         path.unlink(missing_ok=True)
         cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")

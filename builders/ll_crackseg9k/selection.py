@@ -56,17 +56,13 @@ def select(samples: list[Sample], rule: BinaryRule, workers: Workers, report: Re
                         "is named crack-free and left out, but its mask is not empty.",
                     )
                 elif origin_of(sample.id).source != CRACK_FREE:
-                    report.warning(
-                        "crack-free", sample.id, "has no crack at this threshold, and is left out."
-                    )
+                    report.warning("crack-free", sample.id, "has no crack at this threshold, and is left out.")
 
     copies = [(pair.first, pair.second) for pair in find_copies(fingerprints(), _MARGIN).pairs]
     rule.check_marks(marks, "masks")
     origins = [origin_of(sample.id) for sample in kept]
     firsts: dict[str, int] = {}
-    crops = [
-        (firsts.setdefault(origin.photo.casefold(), place), place) for place, origin in enumerate(origins)
-    ]
+    crops = [(firsts.setdefault(origin.photo.casefold(), place), place) for place, origin in enumerate(origins)]
     groups = connect(len(kept), copies + crops).tolist()
     held = hold_out([sample.id for sample in kept], groups, [origin.source for origin in origins], 1 / 7)
     if not held and not report.broken:

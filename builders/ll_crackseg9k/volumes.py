@@ -36,11 +36,7 @@ def locate_volumes(job: Job) -> Volumes:
         found.masks = _recognise(fetch_volumes(job, [FIRST])).masks
     unpaired = {mask.stem for mask in found.masks} - {photo.stem for photo in found.photos}
     if absent and (unpaired or not found.masks):
-        lacking = (
-            f"{len(unpaired):,} masks have no photo, such as {min(unpaired)}"
-            if unpaired
-            else "It has no masks"
-        )
+        lacking = f"{len(unpaired):,} masks have no photo, such as {min(unpaired)}" if unpaired else "It has no masks"
         raise DataError(f"The source seems to lack {min(absent)}. {lacking}. {BY_HAND}")
     return found
 

@@ -64,8 +64,7 @@ class Parkseg12k(Builder):
             inventory = scene_inventory(job, pair_scenes(found.files, job.report))
         splitter = Splitter(job, inventory, bool(found.shards), _split_file(job))
         samples: dict[str, Any] = {
-            split: ((tile, splitter.cities.get(tile.id)) for tile in tiles)
-            for split, tiles in inventory.tiles.items()
+            split: ((tile, splitter.cities.get(tile.id)) for tile in tiles) for split, tiles in inventory.tiles.items()
         }
         convert = TileConverter(inventory.rule, splitter.needs_edges)
         return Plan(splitter.published, samples, convert, inventory.rule, splitter.regroup)

@@ -16,12 +16,8 @@ from segdata.store.manifest import Protocol, Scoring
 ROWS = {"train": 11_355, "test": 1_262}
 _NOT_THE_PAPERS = "The paper's 400 test tiles are not published, so these scores do not compare with its."
 _SHARED_CITIES = "The published test split is a random tenth of the tiles, and shares its cities with train."
-_REDRAWN = (
-    "This redraws the published splits: a model trained on `published` has seen most of this test split."
-)
-_AREAS = (
-    "Areas keep adjoining ground together, but two may lie in one city: this is weaker than city-disjoint."
-)
+_REDRAWN = "This redraws the published splits: a model trained on `published` has seen most of this test split."
+_AREAS = "Areas keep adjoining ground together, but two may lie in one city: this is weaker than city-disjoint."
 _OWN_TILES = "These are a user's own tiles, not the published ParkSeg12k. Prepare them with --name to say so."
 
 
@@ -72,9 +68,7 @@ class Splitter:
         if self.needs_edges:
             pairs = listing((" and ".join(pair) + ";" for pair in split.crossing_near_matches), 20)
             count = len(split.crossing_near_matches)
-            note = (
-                f"Near-matches of edges that cross splits, which may be missed neighbours: {count:,}. {pairs}"
-            )
+            note = f"Near-matches of edges that cross splits, which may be missed neighbours: {count:,}. {pairs}"
             config.notes.append(" ".join(note.split()).rstrip(";"))
         members = {name: [tile for tile, found in split.splits.items() if found == name] for name in SPLITS}
         return Regrouping(config, members, {split.unit: split.groups})
@@ -86,15 +80,11 @@ class Splitter:
             check_split(self.saved, self.split_file[1], bboxes)
             return self.saved
         if self.cities:
-            return by_cities(
-                {tile: self.cities[tile] for tile in bboxes}, bboxes, options.seed or 0, self._origin
-            )
+            return by_cities({tile: self.cities[tile] for tile in bboxes}, bboxes, options.seed or 0, self._origin)
         if self.needs_edges:
             return by_edges({row.id: row.note for row in rows}, options.seed or 0)
         if unplaced := [tile for tile, box in bboxes.items() if box is None]:
-            raise ThinEvidence(
-                f"some tiles have coordinates and {len(unplaced):,} have none, such as {unplaced[0]}"
-            )
+            raise ThinEvidence(f"some tiles have coordinates and {len(unplaced):,} have none, such as {unplaced[0]}")
         return by_distance(bboxes, options.seed or 0, options.area_km or AREA_KM)
 
     def _source_recipe(self) -> str:
@@ -114,6 +104,14 @@ class Splitter:
         )
         caveats = [] if self.job.own_data else [_NOT_THE_PAPERS if self.from_hub else _OWN_TILES]
         own = not self.from_hub
+        # The Hub's rows have no coordinates, also after an export.
+        placed = all(self.inventory.bboxes.values())
         return Config(
-            name=name, recipe=recipe, scoring=scoring, caveats=caveats, complete=not own, own_data=own
+            name=name,
+            recipe=recipe,
+            scoring=scoring,
+            caveats=caveats,
+            complete=not own,
+            own_data=own,
+            redistributable=placed,
         )

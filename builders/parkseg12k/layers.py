@@ -49,9 +49,7 @@ def mask_layer(entry: Entry, grid: Grid, stack: ExitStack, report: Report) -> Ma
         raster = stack.enter_context(open_raster(entry))
         aligned = _is_aligned(raster, grid)
         if not aligned:
-            report.warning(
-                "grids differ", entry.path, "is on another grid than its image, and was resampled."
-            )
+            report.warning("grids differ", entry.path, "is on another grid than its image, and was resampled.")
         if raster.dataset.count == 1:
             return _raster_layer(raster, None if aligned else grid)
         if not aligned:
@@ -111,6 +109,4 @@ def _is_aligned(raster: Raster, grid: Grid) -> bool:
 
 def _require_size(name: str, found: Grid, grid: Grid) -> None:
     if (found.width, found.height) != (grid.width, grid.height):
-        raise DataError(
-            f"{name} is {found.width}x{found.height}, and its image is {grid.width}x{grid.height}."
-        )
+        raise DataError(f"{name} is {found.width}x{found.height}, and its image is {grid.width}x{grid.height}.")

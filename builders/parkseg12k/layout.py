@@ -120,9 +120,7 @@ def _folder_cities(images: Sequence[Placed], report: Report) -> dict[str, str]:
     loose = [file for file, path in zip(images, paths, strict=True) if len(path) == depth]
     if loose:
         if len(loose) < len(images):
-            message = (
-                "is in no city's folder, so folders are not taken for cities. Move it, or give --cities."
-            )
+            message = "is in no city's folder, so folders are not taken for cities. Move it, or give --cities."
             report.warning("no city", loose[0].entry.path, message)
         return {}
     names = [path[depth] for path in paths]

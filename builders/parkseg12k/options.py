@@ -27,9 +27,7 @@ class Options:
 
     def __post_init__(self) -> None:
         if self.tile_size is not None and self.tile_size not in _TILE_SIZES:
-            raise UsageError(
-                f"--tile-size must be {_TILE_SIZES[0]} to {_TILE_SIZES[-1]}, not {self.tile_size}."
-            )
+            raise UsageError(f"--tile-size must be {_TILE_SIZES[0]} to {_TILE_SIZES[-1]}, not {self.tile_size}.")
         for name in ("max_value", "area_km"):
             if (value := getattr(self, name)) is not None and not 0 < value < math.inf:
                 raise UsageError(f"--{name.replace('_', '-')} must be above 0, not {value}.")

@@ -41,9 +41,7 @@ def scene_inventory(job: Job, scenes: Sequence[Scene]) -> Inventory:
             found.scenes |= dict.fromkeys(bboxes, scene.id)
             found.cities |= dict.fromkeys(bboxes, scene.city) if scene.city else {}
             by_split[scene.split].append(scene)
-    found.tiles = {
-        split: _tiles(by_split[split], options, job.report) for split in SPLITS if split in by_split
-    }
+    found.tiles = {split: _tiles(by_split[split], options, job.report) for split in SPLITS if split in by_split}
     return found
 
 
@@ -149,8 +147,6 @@ def _reporting(report: Report, scene: Scene) -> Iterator[None]:
     try:
         yield
     except DataError as error:
-        files = (
-            entry.path for entry in (scene.mask, scene.nir) if entry and str(error).startswith(entry.path)
-        )
+        files = (entry.path for entry in (scene.mask, scene.nir) if entry and str(error).startswith(entry.path))
         file = next(files, scene.image.path)
         report.error("bad tile", file, str(error).removeprefix(f"{file} "))

@@ -18,9 +18,7 @@ TILE = 128
 _GRASS, _ASPHALT, _ROOF = (78, 112, 62, 190), (88, 88, 92, 60), (104, 100, 100, 76)
 
 
-def draw_town(
-    seed: int, size: int = 2 * TILE
-) -> tuple[np.ndarray, np.ndarray, list[tuple[int, int, int, int]]]:
+def draw_town(seed: int, size: int = 2 * TILE) -> tuple[np.ndarray, np.ndarray, list[tuple[int, int, int, int]]]:
     """Four bands, the parking mask, and the buildings' boxes. Roofs look much like lots."""
     random = np.random.default_rng(seed)
     pixels, parking = np.full((size, size, 4), _GRASS, float), np.zeros((size, size), bool)
@@ -45,22 +43,17 @@ def write_standin(folder: Path) -> StandIn:
     files, outlines = {}, []
     for number, town in enumerate(TOWNS):
         pixels, parking, buildings = draw_town(number)
-        grid = Grid(
-            2 * TILE, 2 * TILE, "EPSG:32616", Transform(0.6, 0, 300_000 + 50_000 * number, 0, -0.6, 4.4e6)
-        )
+        grid = Grid(2 * TILE, 2 * TILE, "EPSG:32616", Transform(0.6, 0, 300_000 + 50_000 * number, 0, -0.6, 4.4e6))
         scene = town.lower().replace(" ", "_")
         files[f"source/{town}/images/{scene}.tif"] = encode_geotiff(pixels, grid)
         files[f"source/{town}/masks/{scene}.tif"] = encode_geotiff(parking.astype(np.uint8), grid)
         outlines += [
-            shapely.polygons(to_lonlat(grid, np.array(shapely.box(*box).exterior.coords)))
-            for box in buildings
+            shapely.polygons(to_lonlat(grid, np.array(shapely.box(*box).exterior.coords))) for box in buildings
         ]
         for tile, (column, row, _, _) in windows(scene, grid, TILE).items():
             guess = (pixels[row : row + TILE, column : column + TILE, 3] < 72).astype(np.uint8)
             files[f"predictions/{tile}.tif"] = encode_geotiff(guess, grid.window(column, row, TILE, TILE))
-    features = [
-        {"type": "Feature", "properties": {}, "geometry": each.__geo_interface__} for each in outlines
-    ]
+    features = [{"type": "Feature", "properties": {}, "geometry": each.__geo_interface__} for each in outlines]
     files["buildings.geojson"] = json.dumps({"type": "FeatureCollection", "features": features}).encode()
     scoring = {"postprocess": "paper", "buildings": str(folder / "buildings.geojson")}
     return StandIn.write(folder, files, prepare_options={"tile_size": TILE}, score_options=scoring)

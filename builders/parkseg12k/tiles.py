@@ -88,14 +88,8 @@ def _add_picture(result: Converted, column: str, part: Part, mode: str) -> np.nd
                 raise DataError("has more than 8 bits a sample. Give it as a GeoTIFF, with --max-value.")
             is_jpeg = image.format == "JPEG"
             pixels = np.asarray(image if image.mode == mode else image.convert(mode))
-            if (
-                mode == "L"
-                and image.mode != mode
-                and np.ptp(np.asarray(image.convert("RGB")), axis=2).max() > 8
-            ):
-                result.report.warning(
-                    "colour in NIR", part.origin, "is not grey, and is read as its brightness."
-                )
+            if mode == "L" and image.mode != mode and np.ptp(np.asarray(image.convert("RGB")), axis=2).max() > 8:
+                result.report.warning("colour in NIR", part.origin, "is not grey, and is read as its brightness.")
             if image.info.keys() & {"exif", "xmp"}:
                 data = check_photo(data).data
     # JPEG decoders differ in the last bit, and lossless encoders differ in their bytes.

@@ -93,9 +93,7 @@ def _splits_by_lists(images: dict[str, Entry], lists: list[Entry]) -> dict[str, 
         names = dict.fromkeys(re.split(r"[/\\]", line)[-1] for line in parse_lines(data, entry.path))
         found = {name: by_stem.get(name) or by_stem.get(name.rpartition(".")[0], []) for name in names}
         if wrong := [f"{name}: {len(inners)} images" for name, inners in found.items() if len(inners) != 1]:
-            raise DataError(
-                f"Each line of {entry.path} must name exactly one image. {advice}{listing(wrong)}"
-            )
+            raise DataError(f"Each line of {entry.path} must name exactly one image. {advice}{listing(wrong)}")
         for (inner,) in found.values():
             splits[inner].append(entry.stem.lower())
     return splits

@@ -29,9 +29,7 @@ def open_prepared(dataset: str, config: str | None = None, for_scoring: bool = F
     builder = find_builder(dataset)
     wanted = builder.resolve_config(config)
     if not (read_manifest(dataset) and (builder.JOINT_CONFIGS or dataset != builder.NAME)):
-        say(
-            f"Preparing {dataset}{f' {wanted}' * (len(builder.CONFIGS) > 1 and bool(wanted))} for its first use."
-        )
+        say(f"Preparing {dataset}{f' {wanted}' * (len(builder.CONFIGS) > 1 and bool(wanted))} for its first use.")
         options = builder.SCORING_OPTIONS if for_scoring else {}
         prepare_unlinked(dataset, config, None, None, None, False, Workers(), options)
     if found := find_prepared(dataset, config):
@@ -66,9 +64,7 @@ def list_all() -> dict[str, Any]:
         held = manifest.configs if manifest else {}
         entry = {"name": name, "prepared": bool(held), "damaged": damaged, "prepared_configs": list(held)}
         entry["incomplete"] = [config for config, record in held.items() if not record.complete]
-        entry["bytes"] = sum(
-            path.stat().st_size for path in dataset_folder(name).rglob("*") if path.is_file()
-        )
+        entry["bytes"] = sum(path.stat().st_size for path in dataset_folder(name).rglob("*") if path.is_file())
         builder = find_builder(name) if name in builder_names() else None
         entry["configs"] = list(builder.CONFIGS if builder else held)
         found.append(entry | {"license": builder.LICENSE if builder else "your own data"})

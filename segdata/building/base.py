@@ -96,9 +96,7 @@ class Builder(datasets.ArrowBasedBuilder):
         """After `locate`: changes whenever the rows might."""
         options = dataclasses.asdict(job.options)
         files = [options[name] for name, field in declared(job.options).items() if field["file"]]
-        contents = [
-            file_digest(Path(file)) for file in files if isinstance(file, str) and Path(file).is_file()
-        ]
+        contents = [file_digest(Path(file)) for file in files if isinstance(file, str) and Path(file).is_file()]
         config = None if cls.JOINT_CONFIGS else job.config
         return json_digest([__version__, config, sorted(job.splits), options, contents, job.sources.stamp()])
 
@@ -121,7 +119,8 @@ class Builder(datasets.ArrowBasedBuilder):
     ) -> None:
         self._paths = Sources(source or data_dir).paths
         self._request = (self.NAME, name or self.NAME, self.resolve_config(config_name), as_list(splits))
-        self._options, self._workers = make_options(self.OPTIONS, options), Workers(workers)
+        self._options: Any = make_options(self.OPTIONS, options)
+        self._workers = Workers(workers)
         super().__init__(
             cache_dir=cache_dir and str(cache_dir),
             dataset_name=name or self.NAME,
@@ -171,16 +170,10 @@ class Builder(datasets.ArrowBasedBuilder):
         """`datasets` deletes the folder that it builds into."""
         ours = [_STAMP_FILE, "dataset_info.json", "LICENSE", "cache-*.arrow"]
         ours += [f"{self.dataset_name}-*.arrow", f"{self.dataset_name}-*.parquet"]
-        held = (
-            [path.name for path in folder.iterdir()] if folder.is_dir() else [folder.name] * folder.exists()
-        )
-        foreign = [
-            name for name in held if _STAMP_FILE not in held or not any(fnmatch(name, p) for p in ours)
-        ]
+        held = [path.name for path in folder.iterdir()] if folder.is_dir() else [folder.name] * folder.exists()
+        foreign = [name for name in held if _STAMP_FILE not in held or not any(fnmatch(name, p) for p in ours)]
         if foreign:
-            raise UsageError(
-                f"{folder} holds {foreign[0]}, which a build would delete. Give an empty folder."
-            )
+            raise UsageError(f"{folder} holds {foreign[0]}, which a build would delete. Give an empty folder.")
 
     def _info(self) -> datasets.DatasetInfo:
         return datasets.DatasetInfo(features=datasets.Features(self.FEATURES), license=self.LICENSE)

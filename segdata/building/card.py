@@ -17,14 +17,13 @@ def render_card(manifest: Manifest, template: str) -> str:
     if manifest.own_data:
         metadata = {"pretty_name": manifest.name, "task_categories": ["image-segmentation"]}
         body = (
-            f"\n# {markdown_text(manifest.name)}\n\nA user's own data, prepared by segdata's `{manifest.builder}` builder. "
+            f"\n# {markdown_text(manifest.name)}\n\n"
+            f"A user's own data, prepared by segdata's `{manifest.builder}` builder. "
             "It is not that benchmark, and its scores do not compare with that benchmark's.\n"
         )
     title, _, prose = body.lstrip("\n").partition("\n")
     partial = [name for name, record in manifest.configs.items() if not record.complete]
-    banner = (
-        f"\n**This copy is incomplete** ({', '.join(partial)}): see the counts below.\n" if partial else ""
-    )
+    banner = f"\n**This copy is incomplete** ({', '.join(partial)}): see the counts below.\n" if partial else ""
     measured = "".join(_measured(name, record) for name, record in manifest.configs.items())
     # JSON is YAML too, and quotes every path in one known way.
     front = (yaml.safe_dump(metadata, sort_keys=False) if metadata else "") + "configs:\n"
@@ -40,9 +39,7 @@ def foreground_share(split: SplitRecord) -> float | None:
 def _config_entries(manifest: Manifest) -> list[dict[str, Any]]:
     entries: list[dict[str, Any]] = []
     for name, record in manifest.configs.items():
-        files = [
-            {"split": split, "path": [s.file for s in held.shards]} for split, held in record.splits.items()
-        ]
+        files = [{"split": split, "path": [s.file for s in held.shards]} for split, held in record.splits.items()]
         entries.append({"config_name": name, "data_files": files, "default": name == manifest.default_config})
     if manifest.default_config not in manifest.configs:
         # A lone config would load as the default. With this one beside it, a bare call asks for a name.

@@ -43,6 +43,5 @@ class Report:
         for severity, kind, file, message in sorted(self.findings):
             groups.setdefault((severity, kind), []).append(f"{file} {message}")
         return "\n".join(
-            f"{severity}: {kind} ({len(cases):,}){listing(cases)}"
-            for (severity, kind), cases in groups.items()
+            f"{severity}: {kind} ({len(cases):,}){listing(cases)}" for (severity, kind), cases in groups.items()
         )

@@ -8,9 +8,7 @@ from segdata.errors import about
 from segdata.sources.entries import Entry
 
 
-def by_id(
-    entries: Iterable[Entry], report: Report, id_of: Callable[[Entry], str] | None = None
-) -> dict[str, Entry]:
+def by_id(entries: Iterable[Entry], report: Report, id_of: Callable[[Entry], str] | None = None) -> dict[str, Entry]:
     """Files by stem. An archive beside its unpacked copy is harmless; any other doubled id is an error."""
     found: dict[str, Entry] = {}
     for entry in entries:
@@ -25,9 +23,7 @@ def by_id(
     return found
 
 
-def pair(
-    ids: Iterable[str], photos: Mapping[str, Entry], masks: Mapping[str, Entry], report: Report
-) -> list[Sample]:
+def pair(ids: Iterable[str], photos: Mapping[str, Entry], masks: Mapping[str, Entry], report: Report) -> list[Sample]:
     """Samples in order of id. Half a pair is an error, and a wholly absent one only makes a subset."""
     samples = []
     for id_ in sorted(ids):

@@ -31,9 +31,7 @@ class _SplitWriter:
         self._content += facts.content
         if facts.class_pixels:
             record.masks += 1
-            record.foreground.append(
-                sum(n for label, n in facts.class_pixels.items() if label not in (0, IGNORE))
-            )
+            record.foreground.append(sum(n for label, n in facts.class_pixels.items() if label not in (0, IGNORE)))
             self._class_pixels.update(facts.class_pixels)
         if self._shards:
             self._shards.add(row)
@@ -58,22 +56,14 @@ def carry_out(plan: Plan, job: Job, schema: Any, folder: Path | None) -> dict[st
         if job.splits and split not in job.splits:
             continue
         writer, marks = _SplitWriter(folder, split, schema), []
-        for done in job.workers.map(
-            plan.convert, samples, f"{job.name} {split}", plan.config.expected.get(split)
-        ):
+        for done in job.workers.map(plan.convert, samples, f"{job.name} {split}", plan.config.expected.get(split)):
             id_ = done.row["id"]
             if id_ in first_split and split not in plan.supersets:
-                done.report.error(
-                    "doubled id", done.file, f"has the id {id_}, which is in {first_split[id_]} already."
-                )
+                done.report.error("doubled id", done.file, f"has the id {id_}, which is in {first_split[id_]} already.")
             first_split.setdefault(id_, split)
             report.findings += done.report.findings
-            content = stable_int(
-                ascii(id_), *(part for item in sorted(done.digests.items()) for part in item)
-            )
-            facts = RowFacts(
-                id_, split, done.class_pixels, content, done.row.get("image") is not None, done.note
-            )
+            content = stable_int(ascii(id_), *(part for item in sorted(done.digests.items()) for part in item))
+            facts = RowFacts(id_, split, done.class_pixels, content, done.row.get("image") is not None, done.note)
             if not done.report.broken:
                 writer.add(done.row, facts)
             if done.mark is not None:
@@ -120,6 +110,7 @@ def _record(config: Config, splits: dict[str, SplitRecord], job: Job) -> ConfigR
     record = ConfigRecord(config.recipe, config.scoring, {name: s for name, s in splits.items() if s.rows})
     record.caveats, record.notes = config.caveats, config.notes
     record.own_data = job.own_data or config.own_data
+    record.redistributable = config.redistributable
     if job.own_data:
         return record
     record.complete = config.complete

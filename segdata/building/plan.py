@@ -85,6 +85,8 @@ class Config:
     complete: bool = True
     # The rows are a user's own, and not the benchmark's, though no other name was given.
     own_data: bool = False
+    # The rows cannot be the benchmark's, so its terms do not forbid a public copy.
+    redistributable: bool = False
     caveats: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 

@@ -39,9 +39,7 @@ def prepare(
     replace: allow a change that drops or moves rows. Other keywords are the dataset's own options.
     What is not given is taken from the last `prepare`.
     """
-    result = prepare_unlinked(
-        dataset, config, source, splits, name, replace, Workers(workers, scheduler), options
-    )
+    result = prepare_unlinked(dataset, config, source, splits, name, replace, Workers(workers, scheduler), options)
     try:
         link()
     except SegdataError as error:
@@ -74,9 +72,7 @@ def prepare_unlinked(
                 return _summary(previous, replaced, "unchanged", [])
             paths, chosen, given = paths or last.sources, chosen or last.chosen_splits, last.options | given
         with Sources(paths, staged) as sources:
-            job = Job(
-                builder.NAME, name, config, chosen, make_options(builder.OPTIONS, given), sources, workers
-            )
+            job = Job(builder.NAME, name, config, chosen, make_options(builder.OPTIONS, given), sources, workers)
             found = builder.locate(job)
             stamp = builder.stamp(job)
             if previous and last and last.stamp == stamp and _is_sound(previous, replaced, builder):
@@ -94,9 +90,7 @@ def prepare_unlinked(
         for record in made.values():
             record.sources, record.chosen_splits, record.stamp = sources.paths, chosen, stamp
             record.downloads = job.downloads
-            record.options = {
-                key: v for key, v in remembered.items() if declared(job.options)[key]["remember"]
-            }
+            record.options = {key: v for key, v in remembered.items() if declared(job.options)[key]["remember"]}
         kept = {key: r for key, r in previous.configs.items() if key not in replaced} if previous else {}
         configs = {key: (kept | made)[key] for key in builder.CONFIGS if key in kept | made}
         manifest = Manifest(name, builder.NAME, builder.defaults(), configs)
@@ -109,9 +103,7 @@ def prepare_unlinked(
 def _checked_name(name: str, builder: type[Builder]) -> str:
     dataset_folder(name)
     # In a checkout, ./segdata/ is the package itself.
-    is_module = (
-        (PACKAGE / name / "__init__.py").exists() or (PACKAGE / f"{name}.py").exists() or name == "cards"
-    )
+    is_module = (PACKAGE / name / "__init__.py").exists() or (PACKAGE / f"{name}.py").exists() or name == "cards"
     if name != builder.NAME and (name in builder_names() or name.endswith("_eval") or is_module):
         raise UsageError(f"The name {name} is taken by segdata. Choose another for your own data.")
     return name
@@ -123,15 +115,11 @@ def _previous(name: str, builder: type[Builder]) -> Manifest | None:
     except DamagedStore:
         return None
     if previous and previous.builder != builder.NAME:
-        raise UsageError(
-            f"{name} was prepared by {previous.builder}. Choose another name, or remove it first."
-        )
+        raise UsageError(f"{name} was prepared by {previous.builder}. Choose another name, or remove it first.")
     return previous
 
 
-def _replaced(
-    previous: Manifest | None, builder: type[Builder], config: str | None
-) -> dict[str, ConfigRecord]:
+def _replaced(previous: Manifest | None, builder: type[Builder], config: str | None) -> dict[str, ConfigRecord]:
     held = previous.configs if previous else {}
     return {key: record for key, record in held.items() if builder.JOINT_CONFIGS or key == config}
 
@@ -140,9 +128,7 @@ def _sources_are_gone(previous: Manifest, last: ConfigRecord) -> bool:
     gone = [path for path in last.sources if not os.path.exists(path)]
     if not gone or any(shard_fault(dataset_folder(previous.name), shard) for shard in last.shards):
         return False
-    warn(
-        f"{gone[0]}, from which {previous.name} was prepared, is gone. The prepared copy is sound, and is kept."
-    )
+    warn(f"{gone[0]}, from which {previous.name} was prepared, is gone. The prepared copy is sound, and is kept.")
     return True
 
 
@@ -158,9 +144,7 @@ def _require_config(job: Job, made: dict[str, ConfigRecord]) -> None:
         raise DataError(unmade_config(job.name, job.config, made))
 
 
-def _refuse_losses(
-    name: str, old: dict[str, ConfigRecord], new: dict[str, ConfigRecord], built: Path
-) -> None:
+def _refuse_losses(name: str, old: dict[str, ConfigRecord], new: dict[str, ConfigRecord], built: Path) -> None:
     losses = [f"drop the config {config}" for config in old if config not in new]
     for config in old.keys() & new.keys():
         before, after = old[config].splits, new[config].splits
@@ -170,11 +154,7 @@ def _refuse_losses(
             elif held.digest != after[split].digest:
                 now = {row["id"] for row in read_rows(built, after[split].shards, ["id"])}
                 try:
-                    left = [
-                        r["id"]
-                        for r in read_rows(dataset_folder(name), held.shards, ["id"])
-                        if r["id"] not in now
-                    ]
+                    left = [r["id"] for r in read_rows(dataset_folder(name), held.shards, ["id"]) if r["id"] not in now]
                 except DamagedStore:
                     left = ["(unknown)"] * (held.rows - len(now))
                 if left:
@@ -188,9 +168,7 @@ def _refuse_losses(
         )
 
 
-def _summary(
-    manifest: Manifest, records: dict[str, ConfigRecord], status: str, findings: list[Any]
-) -> dict[str, Any]:
+def _summary(manifest: Manifest, records: dict[str, ConfigRecord], status: str, findings: list[Any]) -> dict[str, Any]:
     configs = {}
     for config, record in records.items():
         splits = {
@@ -198,9 +176,7 @@ def _summary(
             | {"foreground_share": foreground_share(held)}
             for split, held in record.splits.items()
         }
-        configs[config] = {
-            key: getattr(record, key) for key in ("recipe", "complete", "caveats", "notes", "downloads")
-        }
+        configs[config] = {key: getattr(record, key) for key in ("recipe", "complete", "caveats", "notes", "downloads")}
         configs[config] |= {
             "splits": splits,
             "digest": json_digest({s: h.digest for s, h in record.splits.items()}),

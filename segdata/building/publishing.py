@@ -34,9 +34,11 @@ def publish(
         manifest = changed(manifest, defaults=[config], configs={config: manifest.configs[config]})
     elif manifest.default_config not in manifest.configs:
         raise UsageError(f"{dataset} lacks its default config. Give --config: {', '.join(manifest.configs)}.")
-    if public and not manifest.own_data and not builder.REDISTRIBUTABLE:
+    # Another name does not change the terms of the same pictures.
+    if public and not (builder.REDISTRIBUTABLE or all(r.redistributable for r in manifest.configs.values())):
         raise UsageError(
-            f"The terms of {dataset} do not allow a public copy ({builder.LICENSE}). Leave out --public."
+            f"The terms of {builder.NAME} do not allow a public copy ({builder.LICENSE}). Leave out --public. "
+            "If these pictures are your own, open the repository on the Hub afterwards."
         )
     for name in manifest.configs:
         _require_portable(Prepared(folder, manifest, name))
@@ -49,16 +51,12 @@ def publish(
         held = {file.rfilename for file in info.siblings or []} - {".gitattributes"}
         ours = set(filter(_OUR_SHARD.fullmatch, held))
         if held and not ours and not replace:
-            raise UsageError(
-                f"{repo} holds other files. Name another, or give --replace:{listing(sorted(held))}"
-            )
+            raise UsageError(f"{repo} holds other files. Name another, or give --replace:{listing(sorted(held))}")
         files = sorted({shard.file for shard in manifest.shards})
         steps = [CommitOperationAdd(CARD, render_card(manifest, builder.card()).encode())]
         steps += [CommitOperationAdd(file, folder / file) for file in files]
         steps += [CommitOperationDelete(file) for file in sorted(ours - set(files))]
-        done = api.create_commit(
-            repo, steps, repo_type="dataset", commit_message=f"Add {dataset}, prepared by segdata"
-        )
+        done = api.create_commit(repo, steps, repo_type="dataset", commit_message=f"Add {dataset}, prepared by segdata")
     return {
         "dataset": dataset,
         "repo": repo,

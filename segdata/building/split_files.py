@@ -22,9 +22,7 @@ def stored_split(data: Prepared) -> str:
     unit = data.record.scoring.unit
     basis = next((note for note in data.record.notes if note.startswith(BASIS)), None)
     if unit is None or basis is None:
-        raise UsageError(
-            f"{data.name} {data.config} is not split by city or area, so it has no split to save."
-        )
+        raise UsageError(f"{data.name} {data.config} is not split by city or area, so it has no split to save.")
     splits, groups = {}, {}
     for split in data.record.splits:
         for row in data.rows(split, ["id", unit]):

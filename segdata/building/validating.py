@@ -61,9 +61,7 @@ def _check_store(
     for key, record in configs.items():
         data = Prepared(dataset_folder(name), manifest, key)
         if not record.complete:
-            report.warning(
-                "incomplete", f"{name} {key}", "is not the whole benchmark: its card has the counts."
-            )
+            report.warning("incomplete", f"{name} {key}", "is not the whole benchmark: its card has the counts.")
         for split in splits or record.splits:
             shards = data.split(split).shards
             faults = list(pool.map(partial(shard_fault, data.folder), shards, chunk=1))
@@ -71,9 +69,7 @@ def _check_store(
                 if fault:
                     report.error(f"{fault} file", str(data.folder / shard.file), f"is {fault}. {REPAIR}")
             if not any(faults):
-                for findings in pool.map(
-                    _check_row, data.rows(split), f"{name} {split}", data.split(split).rows
-                ):
+                for findings in pool.map(_check_row, data.rows(split), f"{name} {split}", data.split(split).rows):
                     report.findings += findings
     return report, configs
 

@@ -17,9 +17,7 @@ def add_dataset(parser: ArgumentParser) -> None:
 
 def add_workers(parser: ArgumentParser) -> None:
     parser.add_argument("--workers", type=int, metavar="N", help="threads (default: every core)")
-    parser.add_argument(
-        "--scheduler", metavar="ADDRESS", help="a Dask cluster whose workers see the same files"
-    )
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="a Dask cluster whose workers see the same files")
 
 
 def add_declared(parser: ArgumentParser, owners: Mapping[str, type]) -> None:
@@ -36,9 +34,7 @@ def add_declared(parser: ArgumentParser, owners: Mapping[str, type]) -> None:
                     **(MANY if field["many"] else {}),
                 }
                 form = {"action": "store_true"} if getattr(options, name) is False else value
-                group.add_argument(
-                    f"--{name.replace('_', '-')}", help=field["help"].replace("%", "%%"), **form
-                )
+                group.add_argument(f"--{name.replace('_', '-')}", help=field["help"].replace("%", "%%"), **form)
 
 
 def add_sources(parser: ArgumentParser, words: list[str]) -> None:

@@ -56,11 +56,7 @@ def main(words: list[str]) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
     except (SegdataError, OSError, MemoryError) as error:
-        message = (
-            "There is not enough memory. Try fewer --workers."
-            if isinstance(error, MemoryError)
-            else str(error)
-        )
+        message = "There is not enough memory. Try fewer --workers." if isinstance(error, MemoryError) else str(error)
         print(f"error: {message}", file=sys.stderr)
         if "--json" in words:
             print(to_json({"error": message}), end="")

@@ -77,21 +77,24 @@ def _interior_events(prediction: Runs, reference: Runs) -> np.ndarray:
     if side > min(height, width):
         return np.empty(0, np.int64)
     # Each label of each mask gets its own stretch of one number line, so that all are eroded at once.
-    spans = []
-    for flag, runs in ((1, prediction), (2, reference)):
-        lengths = runs.lengths()
-        long = (lengths >= side).nonzero()[0]
-        starts = (runs.labels[long] << 34) + runs.starts[long] + (flag << 32)
-        spans.append((starts + reach, starts + lengths[long] - reach))
-    low, high = (np.concatenate(ends) for ends in zip(*spans, strict=True))
+    stretch = (height + side) * width
+    lengths = np.concatenate((prediction.lengths(), reference.lengths()))
+    long = (lengths >= side).nonzero()[0]
+    tags = np.concatenate((2 * prediction.labels, 2 * reference.labels + 1))[long]
+    starts = tags * stretch + np.concatenate((prediction.starts, reference.starts))[long]
+    # Sorting is most of the work, and twice as fast on 32 bits.
+    kind = np.int32 if starts.max(initial=0) + stretch < 2**31 else np.int64
+    spans: np.ndarray = np.array((starts + reach, starts + lengths[long] - reach), kind)
     # Down the columns, the window doubles each round: keep what overlaps its own copy some lines lower.
     lines = 1
     while lines < side:
         step = min(lines, side - lines)
-        low, high = np.concatenate((low, low + step * width)), np.concatenate((high, high + step * width))
-        low.sort()
-        high.sort()
-        overlaps = low[1:] < high[:-1]
-        low, high, lines = low[1:][overlaps], high[:-1][overlaps], lines + step
-    flags = low >> 32 & 3
-    return np.concatenate(((low << 32) + flags, (high << 32) - flags)) - (reach * width << 32)
+        both = np.concatenate((spans, spans + step * width), axis=1)
+        both.sort()
+        low, high = both[0, 1:], both[1, :-1]
+        overlaps = (low < high).nonzero()[0]
+        spans, lines = np.array((low.take(overlaps), high.take(overlaps))), lines + step
+    tags = spans[0] // stretch
+    events = (spans - (tags * stretch + reach * width)).astype(np.int64) << 32
+    flags = (tags & 1) + 1
+    return np.concatenate((events[0] + flags, events[1] - flags))

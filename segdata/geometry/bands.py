@@ -19,10 +19,7 @@ def parse_bands(bands: str | Sequence[str]) -> tuple[str, ...]:
     if len(words) == 1 and set(words[0]) <= set("rgbn"):
         words = list(words[0])
     names = tuple(_SPELLINGS.get(word, word) for word in words)
-    if (
-        sorted(name for name in names if name not in (SKIP, "nir")) != sorted(BANDS[:3])
-        or names.count("nir") > 1
-    ):
+    if sorted(name for name in names if name not in (SKIP, "nir")) != sorted(BANDS[:3]) or names.count("nir") > 1:
         raise UsageError(
             f"--bands {','.join(words)} must name each band in the file's order, with red, green, blue and "
             f"nir once each and {SKIP!r} for any other: blue,green,red,nir for example."

@@ -53,9 +53,7 @@ def _in_degrees(lots: np.ndarray, sheet: Sheet) -> np.ndarray:
 
 def _cut_at_antimeridian(lot: shapely.Geometry) -> shapely.Geometry:
     whole = repaired(shapely.transform(np.array([lot]), lambda points: points + (points < 0) * [360, 0]))
-    west, east = (
-        polygon_parts(shapely.intersection(whole, shapely.box(x, -90, x + 180, 90))) for x in (0, 180)
-    )
+    west, east = (polygon_parts(shapely.intersection(whole, shapely.box(x, -90, x + 180, 90))) for x in (0, 180))
     return shapely.multipolygons([*west, *shapely.transform(east, lambda points: points - [360, 0])])
 
 

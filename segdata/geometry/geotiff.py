@@ -72,9 +72,7 @@ class Raster:
 
     def nodata(self, pixels: np.ndarray, window: tuple[int, int, int, int] | None = None) -> np.ndarray:
         """Where these pixels hold no data: every band has the nodata value, or the file masks them."""
-        missing = (
-            np.isnan(pixels).any(axis=2) if pixels.dtype.kind == "f" else np.zeros(pixels.shape[:2], bool)
-        )
+        missing = np.isnan(pixels).any(axis=2) if pixels.dtype.kind == "f" else np.zeros(pixels.shape[:2], bool)
         if self.dataset.nodata is not None:
             missing |= (pixels == self.dataset.nodata).all(axis=2)
         if window and self.dataset.mask_flag_enums[0] == [MaskFlags.per_dataset]:
@@ -95,9 +93,7 @@ class Raster:
         end = np.minimum(np.ceil(places.max(axis=0)) + 1, [self.grid.width, self.grid.height]).astype(int)
         values = self.read([1], (*start.tolist(), *(end - start).tolist()))[..., 0]
         at = (places - start - 0.5).T[::-1]
-        return map_coordinates(values, at, order=int(bilinear), mode="nearest").reshape(
-            grid.height, grid.width
-        )
+        return map_coordinates(values, at, order=int(bilinear), mode="nearest").reshape(grid.height, grid.width)
 
     def _places(self, grid: Grid, pixels: np.ndarray) -> np.ndarray:
         return self.grid.to_pixels(reproject(grid.to_map(pixels), grid.crs, self.grid.crs))

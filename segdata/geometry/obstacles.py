@@ -38,9 +38,7 @@ class Obstacles:
         margins = reach / np.linalg.svd(sheet.scales(lots), compute_uv=False)[:, 1:]
         around = shapely.box(*(shapely.bounds(lots) + margins * [-1, -1, 1, 1]).T)
         frame = sheet.frame
-        around = shapely.transform(
-            around, lambda points: reproject(frame.to_map(points), frame.crs, self.crs)
-        )
+        around = shapely.transform(around, lambda points: reproject(frame.to_map(points), frame.crs, self.crs))
         near = np.unique(self._tree.query(around)[1])
         shapes = in_pixels(self.geometries[near], self.crs, frame)
         if self.widths is not None:
@@ -81,9 +79,7 @@ def road_width(kind: object, lanes: object, oneway: object, lane_width: float) -
         return 0.0
     if kinds == {"cycleway"}:
         return CYCLEWAY_METRES
-    counts = [
-        count for count in map(float, re.findall(r"\d+(?:\.\d+)?", str(lanes))) if 0 < count <= MOST_LANES
-    ]
+    counts = [count for count in map(float, re.findall(r"\d+(?:\.\d+)?", str(lanes))) if 0 < count <= MOST_LANES]
     usual = 1 if str(oneway).strip().lower() in ("yes", "true", "1", "1.0", "-1") else 2
     return max(counts, default=usual) * lane_width
 

@@ -48,9 +48,7 @@ class Postprocess:
         for name, step in {**_VALUES, "buildings": "buildings", "roads": "roads"}.items():
             if name in given | files and step not in steps:
                 fix = "--roads" if step in wanted else "--postprocess paper"
-                raise UsageError(
-                    f"--{name.replace('_', '-')} has no effect without the step {step!r}. Add {fix}."
-                )
+                raise UsageError(f"--{name.replace('_', '-')} has no effect without the step {step!r}. Add {fix}.")
         for name, value in given.items():
             if not (math.isfinite(value) and value > 0):
                 raise UsageError(f"--{name.replace('_', '-')} must be above 0, not {value}.")

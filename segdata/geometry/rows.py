@@ -29,9 +29,7 @@ def four_bands(row: Mapping[str, Any]) -> np.ndarray:
     return np.dstack([rgb, nir])
 
 
-def write_geotiff(
-    row: Mapping[str, Any], path: PathLike, *, mask: Any = None, nodata: float | None = None
-) -> Path:
+def write_geotiff(row: Mapping[str, Any], path: PathLike, *, mask: Any = None, nodata: float | None = None) -> Path:
     """Write the row's four bands, or in their place a `mask` (a prediction, say) on the row's grid."""
     from segdata.geometry.geotiff import encode_geotiff
 

@@ -78,9 +78,7 @@ class Sheet:
     @cached_property
     def _corners(self) -> dict[str, np.ndarray]:
         """Each tile's corners, snapped to whole pixels so that rounding leaves no gap between tiles."""
-        corners = self.frame.to_pixels(
-            np.array([grid.to_map(grid.corners()) for grid in self.tiles.values()])
-        )
+        corners = self.frame.to_pixels(np.array([grid.to_map(grid.corners()) for grid in self.tiles.values()]))
         whole = np.abs(corners - corners.round()) <= SAME_PLACE_PIXELS
         return dict(zip(self.tiles, np.where(whole, corners.round(), corners.round(3)), strict=True))
 

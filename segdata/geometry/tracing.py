@@ -14,8 +14,7 @@ def trace(mask: np.ndarray) -> np.ndarray:
     """
     # GDAL's time goes by pixels, so it is shown only the rows and columns at which something changes.
     rows, columns = (
-        np.flatnonzero(np.diff(mask, axis=axis, prepend=False, append=False).any(axis=1 - axis))
-        for axis in (0, 1)
+        np.flatnonzero(np.diff(mask, axis=axis, prepend=False, append=False).any(axis=1 - axis)) for axis in (0, 1)
     )
     if not len(rows):
         return np.empty(0, object)
@@ -41,11 +40,7 @@ def burn(polygons: np.ndarray, width: int, height: int) -> np.ndarray:
     first_row = np.ceil(points[:, 1] - 0.5).clip(0, height).astype(int)
     counts = np.abs(np.diff(first_row)) * (np.diff(ring_of) == 0)
     side = np.repeat(np.arange(len(counts)), counts)
-    row = (
-        np.minimum(first_row[side], first_row[side + 1])
-        + np.arange(len(side))
-        - (counts.cumsum() - counts)[side]
-    )
+    row = np.minimum(first_row[side], first_row[side + 1]) + np.arange(len(side)) - (counts.cumsum() - counts)[side]
     upward = first_row[side] > first_row[side + 1]
     (x0, y0), (x1, y1) = points[side + upward].T, points[side + 1 - upward].T
     column = np.floor((row + 0.5 - y0) * (x1 - x0) / (y1 - y0) + x0 + 0.5).clip(0, width).astype(int)

@@ -1,5 +1,6 @@
 """Reading polygons and lines from GeoJSON, GeoPackage, FlatGeobuf and shapefiles."""
 
+import io
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -77,9 +78,7 @@ def _read(source: Path | bytes, name: str, region: Any) -> Features:
         raise DataError(f"{name} has no {lacking}. Export it again with one.")
     geometries = shapely.from_wkb(wkb, on_invalid="fix")
     if (missing := shapely.is_missing(geometries)).any():
-        raise DataError(
-            f"Feature {missing.argmax() + 1} of {name} has no readable geometry. Mend or remove it."
-        )
+        raise DataError(f"Feature {missing.argmax() + 1} of {name} has no readable geometry. Mend or remove it.")
     crs = LONLAT if about["crs"] in ("EPSG:4979", "OGC:CRS84") else about["crs"]
     fields = {field.strip().lower(): column for field, column in zip(about["fields"], values, strict=True)}
     return Features(name, crs, geometries, fields)
@@ -97,14 +96,20 @@ def _region(bboxes: Sequence[Sequence[float]], crs: str) -> Any:
 def _require_one_layer(source: Path | bytes, name: str) -> None:
     layers = [layer for layer, _ in pyogrio.list_layers(source)]
     if len(layers) > 1:
-        raise DataError(
-            f"{name} has the layers {', '.join(layers)}. Export the one you mean to its own file."
-        )
+        raise DataError(f"{name} has the layers {', '.join(layers)}. Export the one you mean to its own file.")
 
 
 def _require_every_feature(source: Path | bytes, name: str) -> None:
-    """GDAL skips a malformed feature without a word. Files small enough to edit by hand are checked."""
-    if (source.stat().st_size if isinstance(source, Path) else len(source)) > _HAND_EDITED_BYTES:
+    """GDAL skips a malformed feature without a word. A large file is parsed only if a count of words hints at one."""
+    with open(source, "rb") if isinstance(source, Path) else io.BytesIO(source) as file:
+        size = surplus = 0
+        # Each block ends with a line or, in a file of one line, may split a word and cost a needless parse.
+        while block := file.read(2**26) + file.readline(2**20):
+            size, surplus = (
+                size + len(block),
+                surplus + block.count(b'"geometry"') - block.count(b'"Feature"'),
+            )
+    if size > _HAND_EDITED_BYTES and not surplus:
         return
     _read(source, name, None)
     document = parse_json(source.read_bytes() if isinstance(source, Path) else source, name)

@@ -6,7 +6,7 @@ import numpy as np
 import xxhash
 from PIL import Image
 
-from segdata.masks.pixels import decoding, open_image
+from segdata.masks.pixels import TIFF_STARTS, decoding, open_image
 from segdata.masks.png import SIGNATURE, decode_png
 
 SIDE = 32

@@ -71,9 +71,7 @@ def _links_within(points: np.ndarray, reach: float) -> np.ndarray:
     if not len(points):
         return np.empty((0, 2), np.int64)
     # All points of a cell are within reach of each other, so its first point stands for it.
-    _, heads, cells = np.unique(
-        np.floor(points / (reach / 2)), axis=0, return_index=True, return_inverse=True
-    )
+    _, heads, cells = np.unique(np.floor(points / (reach / 2)), axis=0, return_index=True, return_inverse=True)
     cells = cells.ravel()
     tree = KDTree(points[heads])
     sure = tree.query_pairs(reach, output_type="ndarray")

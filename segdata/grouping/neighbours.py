@@ -29,9 +29,7 @@ def candidate_pairs(vectors: np.ndarray, symmetries: np.ndarray) -> np.ndarray:
     return np.stack(np.unravel_index(np.unique(np.concatenate(codes)), shape), axis=1)
 
 
-def _keys(
-    vectors: np.ndarray, inverses: np.ndarray, random: np.random.RandomState
-) -> tuple[np.ndarray, np.ndarray]:
+def _keys(vectors: np.ndarray, inverses: np.ndarray, random: np.random.RandomState) -> tuple[np.ndarray, np.ndarray]:
     """Each vector's key, taken in the pose that best follows a random direction, and that pose."""
     planes = random.standard_normal((vectors.shape[1], 65)).astype(np.float32)[inverses]
     poses = (vectors @ planes[:, :, 64].T).argmax(axis=1)

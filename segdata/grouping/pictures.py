@@ -73,9 +73,7 @@ def find_copies(fingerprints: Iterable[Fingerprint], margin: float = 0) -> Copie
     return Copies(sorted(pairs), np.flatnonzero(blank).tolist())
 
 
-def _confirmed(
-    pictures: Textures, candidates: np.ndarray, margin: float
-) -> Iterable[tuple[int, int, int, float]]:
+def _confirmed(pictures: Textures, candidates: np.ndarray, margin: float) -> Iterable[tuple[int, int, int, float]]:
     first, second, poses = candidates.T
     scores = np.empty(len(candidates))
     for pose in range(len(POSES)):

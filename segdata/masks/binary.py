@@ -48,11 +48,7 @@ class BinaryRule:
         if samples.ndim == 3:
             samples = _grey_if_it_is(samples)
         if self.ignore_index is not None:
-            ignored = (
-                _differs(samples, [self.ignore_index] * 3)
-                if samples.ndim == 3
-                else samples != self.ignore_index
-            )
+            ignored = _differs(samples, [self.ignore_index] * 3) if samples.ndim == 3 else samples != self.ignore_index
             ignored = ~ignored
         if ignored is None or not ignored.any():
             return self._read(samples, palette)
@@ -96,12 +92,14 @@ class BinaryRule:
             return self._by_colour(np.dstack([samples] * 3))
         if samples.dtype == bool:
             return BinaryMask(~samples if background else samples)
-        foreground = samples != background
-        first = foreground.argmax()
-        if not foreground.flat[first]:
-            return BinaryMask(foreground)
-        value = samples.flat[first].item()
-        if value % 1 or np.count_nonzero(samples == value) != np.count_nonzero(foreground):
+        # Counting unsigned values as they are saves a pass.
+        others = np.count_nonzero(samples != background if background or samples.dtype.kind != "u" else samples)
+        if not others:
+            return BinaryMask(np.zeros(samples.shape, bool))
+        value = samples.max().item()
+        value = samples.min().item() if value == background else value
+        foreground = samples == value
+        if value % 1 or np.count_nonzero(foreground) != others:
             raise self._refusal([f"{found:g}" for found in np.unique(samples)], background in samples)
         return BinaryMask(foreground, str(int(value)))
 
@@ -114,9 +112,7 @@ class BinaryRule:
         if any(part % 1 for part in colour) or (foreground & _differs(samples, colour)).any():
             sampled = np.unique(samples[foreground][:100_000], axis=0).tolist()
             has_background = not foreground.all()
-            raise self._refusal(
-                [_name(found) for found in [background] * has_background + sampled], has_background
-            )
+            raise self._refusal([_name(found) for found in [background] * has_background + sampled], has_background)
         return BinaryMask(foreground, _name(colour))
 
     def _by_palette(self, indices: np.ndarray, palette: np.ndarray) -> BinaryMask:
@@ -174,17 +170,11 @@ class BinaryRule:
         )
 
 
-def pack(foreground: np.ndarray) -> np.ndarray:
-    """One bit a pixel, in the widest words that the size allows."""
-    bits = np.packbits(foreground, axis=None)
-    return bits if bits.size % 8 else bits.view(np.uint64)
-
-
-def binary_digest(mask: BinaryMask, packed: np.ndarray | None = None) -> int:
-    """Of the decoded mask, whatever its packaging. `packed` saves packing it again."""
-    bits = pack(mask.foreground) if packed is None else packed
+def binary_digest(mask: BinaryMask) -> int:
+    """Of the decoded mask, whatever its packaging."""
+    bits = np.packbits(mask.foreground)
     if mask.ignored is not None:
-        bits = np.concatenate([bits, pack(mask.ignored)])
+        bits = np.append(bits, np.packbits(mask.ignored))
     return content_digest(bits, *mask.foreground.shape)
 
 

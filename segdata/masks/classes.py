@@ -73,9 +73,7 @@ class ClassRule:
             labels[labels == self.ignore_index] = IGNORE
         low, high = labels.min(), labels.max()
         if low < 0 or high > MAX_ID:
-            raise DataError(
-                f"holds the id {low if low < 0 else high}, and ids run from 0 to {self.num_classes}."
-            )
+            raise DataError(f"holds the id {low if low < 0 else high}, and ids run from 0 to {self.num_classes}.")
         mark = None if high == 0 else _EIGHT_BIT if narrow else _WIDE
         runs = Runs((samples.shape[0], samples.shape[1]), starts, labels, mark)
         return runs.relabelled(labels) if recoloured or self.ignore_index is not None else runs
@@ -154,9 +152,7 @@ def _ids_of_colours(colours: np.ndarray, narrow: bool) -> tuple[np.ndarray, bool
     red, green, blue = colours.T
     if not blue.any():
         if not narrow and (colours.min() < 0 or colours.max() > 255):
-            raise DataError(
-                "has colours beyond 8 bits, which R + 256*G cannot read. Save it with one channel."
-            )
+            raise DataError("has colours beyond 8 bits, which R + 256*G cannot read. Save it with one channel.")
         return red.astype(np.int64) + 256 * green.astype(np.int64), False
     if (red == green).all() and (green == blue).all():
         return red, narrow

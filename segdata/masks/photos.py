@@ -74,9 +74,7 @@ def _jpeg_without_metadata(data: bytes) -> bytes:
 
 def _plain_png(data: bytes, image: Image.Image) -> bytes:
     if image.format == "PNG":
-        return assemble(
-            [part for part in chunks(data) if part[0] not in (b"eXIf", b"iTXt", b"tEXt", b"zTXt")]
-        )
+        return assemble([part for part in chunks(data) if part[0] not in (b"eXIf", b"iTXt", b"tEXt", b"zTXt")])
     file = io.BytesIO()
     Image.fromarray(np.asarray(image.convert("RGB"))).save(file, "PNG")
     return file.getvalue()

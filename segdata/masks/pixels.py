@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+import imagecodecs
 import numpy as np
 from PIL import Image, UnidentifiedImageError
 
@@ -13,9 +14,7 @@ from segdata.errors import DataError
 from segdata.limits import MAX_PIXELS, check_pixels
 from segdata.masks.png import SIGNATURE, decode_png
 
-IMAGE_SUFFIXES = frozenset(
-    [".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".gif", ".webp", ".pbm", ".pgm", ".ppm"]
-)
+IMAGE_SUFFIXES = frozenset([".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".gif", ".webp", ".pbm", ".pgm", ".ppm"])
 MASK_SUFFIXES = IMAGE_SUFFIXES | {".npy"}
 _FORMATS = ["PNG", "JPEG", "TIFF", "BMP", "GIF", "WEBP", "PPM"]
 TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
@@ -85,9 +84,7 @@ def decoding() -> Iterator[None]:
     except (DataError, MemoryError):
         raise
     except Image.DecompressionBombError:
-        raise DataError(
-            f"is past the limit of {MAX_PIXELS // 10**6} megapixels. Cut it into tiles."
-        ) from None
+        raise DataError(f"is past the limit of {MAX_PIXELS // 10**6} megapixels. Cut it into tiles.") from None
     except UnidentifiedImageError:
         raise DataError("is not an image, or its header is damaged. Save or fetch it again.") from None
     except Exception as error:
@@ -150,7 +147,14 @@ def _read_tiff(data: bytes) -> Pixels:
         check_pixels(page.imagewidth, page.imagelength)
         if page.samplesperpixel > 4 or page.imagedepth > 1 or any(not other.subfiletype for other in others):
             raise DataError("holds several images or bands. Save one mask a file.")
-        samples = page.asarray(maxworkers=1).reshape(page.shaped)[:, 0]
+        # tifffile decodes strip by strip in Python. libtiff is faster, and lets other threads run.
+        plain = (
+            page.samplesperpixel == 1
+            and page.bitspersample >= 8
+            and page.photometric == tifffile.PHOTOMETRIC.MINISBLACK
+        )
+        samples = imagecodecs.tiff_decode(data) if plain and all(page.databytecounts) else page.asarray(maxworkers=1)
+        samples = samples.reshape(page.shaped)[:, 0]
         samples = np.moveaxis(samples, 0, -1).reshape(page.imagelength, page.imagewidth, -1)
         if samples.shape[2] == 2 and not set(page.extrasamples) & {1, 2}:
             raise DataError("holds two bands. Save one mask a file.")
@@ -164,4 +168,4 @@ def _read_tiff(data: bytes) -> Pixels:
         # tifffile marks every bool array "0 is white", and still means True by 1.
         if page.photometric == tifffile.PHOTOMETRIC.MINISWHITE and page.software != "tifffile.py":
             samples = ~samples
-        return Pixels(samples)
+        return Pixels(samples, lossy=page.compression == tifffile.COMPRESSION.JPEG)

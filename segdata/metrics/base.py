@@ -58,17 +58,13 @@ class Metric(ABC):
         self.options: Any = make_options(self.OPTIONS, options)
 
     @classmethod
-    def options_beside(
-        cls, files: list[Entry], given: Mapping[str, Any]
-    ) -> tuple[dict[str, Any], list[Entry]]:
+    def options_beside(cls, files: list[Entry], given: Mapping[str, Any]) -> tuple[dict[str, Any], list[Entry]]:
         """Options that files beside the predictions supply, and the files that are thereby accounted for."""
         return {}, []
 
     def counting_options(self) -> dict[str, Any]:
         """Rows can be merged only if these agree."""
-        return {
-            name: getattr(self.options, name) for name, f in declared(self.options).items() if f["counting"]
-        }
+        return {name: getattr(self.options, name) for name, f in declared(self.options).items() if f["counting"]}
 
     def scoring_options(self) -> dict[str, Any]:
         """The options that turn settled rows into scores, which a saved result keeps."""
@@ -146,11 +142,7 @@ class Metric(ABC):
 def check_sizes(prediction: Pixels, reference: Pixels) -> None:
     found, wanted = prediction.samples.shape[:2], reference.samples.shape[:2]
     if found != wanted:
-        fix = (
-            "Width and height are swapped."
-            if found == wanted[::-1]
-            else "Resize it to that: segdata never does."
-        )
+        fix = "Width and height are swapped." if found == wanted[::-1] else "Resize it to that: segdata never does."
         raise DataError(f"is {found[1]}x{found[0]}, and its reference is {wanted[1]}x{wanted[0]}. {fix}")
 
 

@@ -33,20 +33,12 @@ def one_pair(
         raise UsageError("A prediction is missing.")
     if episode is not None:
         if not isinstance(episode, Episode) or not isinstance(episode.id, str):
-            raise UsageError(
-                "`episode` takes one evaluation episode of an EpisodeSampler. For a batch, use add_batch."
-            )
+            raise UsageError("`episode` takes one evaluation episode of an EpisodeSampler. For a batch, use add_batch.")
         if any(given is not None for given in (reference, id, group, unit, row)):
-            raise UsageError(
-                "An episode brings its own reference, id and group. Give it with the prediction alone."
-            )
+            raise UsageError("An episode brings its own reference, id and group. Give it with the prediction alone.")
         query, origin = episode.query, episode_origin(episode.origin)
-        tag = episode_tag(
-            episode.id, episode.shots, episode.seed, [support.id for support in episode.supports]
-        )
-        return Pair(
-            prediction, query.mask, query.id, query.group or None, query.unit or None, {}, tag, origin
-        )
+        tag = episode_tag(episode.id, episode.shots, episode.seed, [support.id for support in episode.supports])
+        return Pair(prediction, query.mask, query.id, query.group or None, query.unit or None, {}, tag, origin)
     if row is not None:
         reference = row.get("mask") if reference is None else reference
         id = row.get("id") if id is None else id
@@ -76,9 +68,7 @@ def many_pairs(group_column: str, predictions: Any, **columns: Any) -> list[Pair
     if "predictions" not in sizes:
         raise UsageError("The predictions are missing.")
     if len(set(sizes.values())) > 1:
-        raise UsageError(
-            f"The lengths differ: {', '.join(f'{size} {name}' for name, size in sizes.items())}."
-        )
+        raise UsageError(f"The lengths differ: {', '.join(f'{size} {name}' for name, size in sizes.items())}.")
     filled = [[None] * sizes["predictions"] if items is None else items for items in lists.values()]
     return [one_pair(group_column, *cells) for cells in zip(*filled, strict=True)]
 
@@ -89,9 +79,7 @@ def _as_batch(name: str, given: Any) -> Any:
     shape = tuple(getattr(given, "shape", ()))
     is_one_image = len(shape) == 3 and shape[2] in (1, 3, 4) and shape[1] > 16
     if isinstance(given, str | bytes | Mapping) or is_one_image or not hasattr(given, "__iter__"):
-        raise UsageError(
-            f"`{name}` takes a list, with one entry for each pair. For a single pair, use add()."
-        )
+        raise UsageError(f"`{name}` takes a list, with one entry for each pair. For a single pair, use add().")
     return given if hasattr(given, "__len__") else list(given)
 
 

@@ -71,9 +71,7 @@ class CountingMetric(evaluate.Metric):
         """Count one prediction against its `reference`, `episode` or dataset `row`."""
         # evaluate.combine passes one pair under the plural names.
         prediction, reference = options.pop("predictions", prediction), options.pop("references", reference)
-        self._take(
-            [one_pair(self._kind.GROUP, prediction, reference, id, group, unit, episode, row)], options
-        )
+        self._take([one_pair(self._kind.GROUP, prediction, reference, id, group, unit, episode, row)], options)
 
     def add_batch(
         self,
@@ -89,9 +87,7 @@ class CountingMetric(evaluate.Metric):
     ) -> None:
         """Count several pairs. If any is at fault, none is added."""
         columns = {"references": references, "ids": ids, "groups": groups, "units": units}
-        self._take(
-            many_pairs(self._kind.GROUP, predictions, **columns, episodes=episodes, rows=rows), options
-        )
+        self._take(many_pairs(self._kind.GROUP, predictions, **columns, episodes=episodes, rows=rows), options)
 
     def compute(self, *, intervals: bool | None = None, **keywords: Any) -> dict[str, Any] | None:
         """Score what was added and what is given here, and start afresh. Ranks other than 0 get None.
@@ -150,9 +146,7 @@ class CountingMetric(evaluate.Metric):
                 keys.add(key)
             rows.append(row)
         if faults:
-            raise DataError(
-                faults[0] if len(pairs) == 1 else f"No pair of this batch was added:{listing(faults)}"
-            )
+            raise DataError(faults[0] if len(pairs) == 1 else f"No pair of this batch was added:{listing(faults)}")
         self._rows += rows
         self._keys |= keys
         self._options, self._metric, self._origin = self._options | options, metric, origin

@@ -54,9 +54,7 @@ class LussMetric(Metric):
         "boundary_miou_without_other": 'b-mIoU without "other"',
     }
     IMAGE_SCORE = "Image mIoU"
-    CONFIGS: ClassVar[dict[str, dict[str, Any]]] = {
-        f"s{count}": {"num_classes": count} for count in (50, 300, 919)
-    }
+    CONFIGS: ClassVar[dict[str, dict[str, Any]]] = {f"s{count}": {"num_classes": count} for count in (50, 300, 919)}
     CLASS_MEANS = tuple(key for key in LABELS if "miou" in key)
 
     def __init__(self, **options: Any) -> None:
@@ -72,9 +70,7 @@ class LussMetric(Metric):
             self._classes, given.reference_palette, given.ignore_index, given.eight_bit, "reference_"
         )
         self._matching = (
-            None
-            if given.match in (None, "none", "fit")
-            else read_matching(given.match, self._classes or IGNORE - 1)
+            None if given.match in (None, "none", "fit") else read_matching(given.match, self._classes or IGNORE - 1)
         )
         if given.save_match is not None and given.match in (None, "none"):
             raise UsageError('There is no matching to save. Give `match` as "fit".')
@@ -84,30 +80,22 @@ class LussMetric(Metric):
         self._joined[list(self._merges)] = list(self._merges.values())
 
     @classmethod
-    def options_beside(
-        cls, files: list[Entry], given: Mapping[str, Any]
-    ) -> tuple[dict[str, Any], list[Entry]]:
+    def options_beside(cls, files: list[Entry], given: Mapping[str, Any]) -> tuple[dict[str, Any], list[Entry]]:
         known = [entry for entry in files if entry.name.lower() in ("match.json", "method.txt")]
         matches = [entry for entry in known if entry.suffix == ".json"]
         if "match" in given or not matches:
             return {}, known
         if len(matches) > 1:
-            raise DataError(
-                f"There are several matchings. Choose one with --match:{listing(e.path for e in matches)}"
-            )
+            raise DataError(f"There are several matchings. Choose one with --match:{listing(e.path for e in matches)}")
         with about(matches[0].path):
             data = matches[0].read()
-        return {
-            "match": Matching(f"the submission's {matches[0].name}", parse_json(data, matches[0].path))
-        }, known
+        return {"match": Matching(f"the submission's {matches[0].name}", parse_json(data, matches[0].path))}, known
 
     def counting_options(self) -> dict[str, Any]:
         return super().counting_options() | {"match": self._merges}
 
     def scoring_options(self) -> dict[str, Any]:
-        return {
-            name: getattr(self.options, name) for name in ("num_classes", "beta_squared", "mask_threshold")
-        }
+        return {name: getattr(self.options, name) for name in ("num_classes", "beta_squared", "mask_threshold")}
 
     def definitions(self) -> dict[str, Any]:
         return {"band": BAND_RATIO, **self.scoring_options()}
@@ -147,9 +135,7 @@ class LussMetric(Metric):
 
         table, labels = _kept(rows), self._classes + 1
         blocks = [
-            csr_array(
-                (table.pixels[chosen].astype(float), (table.image[chosen], ids[chosen])), (len(rows), labels)
-            )
+            csr_array((table.pixels[chosen].astype(float), (table.image[chosen], ids[chosen])), (len(rows), labels))
             for chosen, ids in luss_sums.class_terms(table, labels)
         ]
         return hstack([*blocks, csr_array(self._image_terms(table, len(rows)))], format="csr")

@@ -48,9 +48,7 @@ def image_terms(table: Table, images: int, beta_squared: float, mask_threshold: 
         beta_squared * pixels(present) + pixels(predicted),
         0,
     )
-    right = ratio(
-        pixels(table.reference == table.prediction), np.bincount(table.image, table.pixels, images), 1
-    )
+    right = ratio(pixels(table.reference == table.prediction), np.bincount(table.image, table.pixels, images), 1)
     keys, sizes, _ = _sizes(table.where(predicted), table.prediction[predicted])
     # A stable sort leaves the lowest id first among equals.
     ranked = keys[np.lexsort((-sizes, keys >> 32))]
@@ -83,9 +81,7 @@ def scores_by_size(table: Table, labels: int) -> dict[str, dict[str, float | Non
         has_bin = np.bincount(table.image[in_bin], minlength=len(kept)) > 0
         sums = class_sums(table.where(in_bin | ((table.reference == 0) & has_bin[table.image])), labels)
         for key, (shared, reference, predicted) in zip(found, sums.reshape(2, 3, -1), strict=True):
-            found[key][size] = plain_number(
-                ratio(iou(shared, reference, predicted).sum(), (reference > 0).sum())
-            )
+            found[key][size] = plain_number(ratio(iou(shared, reference, predicted).sum(), (reference > 0).sum()))
     return found
 
 

@@ -32,11 +32,7 @@ class Matching(NamedTuple):
         """For each cluster that shares its class, the first one with that class."""
         firsts: dict[int, int] = {}
         matched = sorted((cluster, target) for cluster, target in self.classes.items() if target is not None)
-        return {
-            cluster: firsts[target]
-            for cluster, target in matched
-            if firsts.setdefault(target, cluster) != cluster
-        }
+        return {cluster: firsts[target] for cluster, target in matched if firsts.setdefault(target, cluster) != cluster}
 
     def as_dict(self) -> dict[str, int | None]:
         return {str(cluster): self.classes[cluster] for cluster in sorted(self.classes)}
@@ -84,9 +80,7 @@ def fit_matching(table: Table, num_classes: int) -> tuple[Matching, int]:
     has_cluster = sums(predicted, place[table.prediction], table.image, (len(clusters), images)).sign()
     has_class = sums(labelled, table.image, table.reference - 1, (images, num_classes)).sign()
     together = (has_cluster @ has_class).toarray()
-    overlap = sums(
-        predicted & labelled, place[table.prediction], table.reference - 1, together.shape
-    ).toarray()
+    overlap = sums(predicted & labelled, place[table.prediction], table.reference - 1, together.shape).toarray()
     # All the overlap there is weighs less than one image, so it only breaks ties.
     lines, columns = linear_sum_assignment(together * (overlap.sum() + 1.0) + overlap, maximize=True)
     classes: dict[int, int | None] = {0: 0} | dict.fromkeys(clusters.tolist())
@@ -117,6 +111,4 @@ def _whole(value: Any, highest: int) -> int:
         number = float(value)
     except (TypeError, ValueError, OverflowError):
         return -1
-    return (
-        int(number) if number.is_integer() and 0 <= number <= highest and not isinstance(value, bool) else -1
-    )
+    return int(number) if number.is_integer() and 0 <= number <= highest and not isinstance(value, bool) else -1

@@ -86,9 +86,7 @@ class ParkingMetric(BinaryMetric):
         parts = {str(shots): Units(self, part) for shots, part in by_shots(rows).items()}
         means = {shots: units.weighted(np.ones((1, units.count)))[:, 0] for shots, units in parts.items()}
         return {
-            "by_shots": {
-                shots: dict(zip(self.LABELS, map(plain_number, means[shots]), strict=True)) for shots in means
-            }
+            "by_shots": {shots: dict(zip(self.LABELS, map(plain_number, means[shots]), strict=True)) for shots in means}
         }
 
 

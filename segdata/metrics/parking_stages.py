@@ -16,7 +16,7 @@ from segdata.geometry.grid import Grid
 from segdata.geometry.postprocess import PostprocessOptions
 from segdata.geometry.sheets import Sheet, arrange
 from segdata.geometry.tracing import trace
-from segdata.masks.binary import BinaryMask, pack
+from segdata.masks.binary import BinaryMask
 
 
 @dataclass(frozen=True)
@@ -32,9 +32,7 @@ class HeldPair:
     @classmethod
     def of(cls, prediction: BinaryMask, reference: BinaryMask, tile: Mapping[str, Any]) -> "HeldPair":
         height, width = reference.foreground.shape
-        grid = (
-            Grid.of_file(tile["file"], width, height) if "file" in tile else Grid.of_row(tile, width, height)
-        )
+        grid = Grid.of_file(tile["file"], width, height) if "file" in tile else Grid.of_row(tile, width, height)
         ignored = None if reference.ignored is None else _squeeze(reference.ignored)
         return cls(grid, bool(tile), _squeeze(prediction.foreground), _squeeze(reference.foreground), ignored)
 
@@ -47,11 +45,7 @@ class HeldPair:
 
     def _expand(self, data: bytes) -> np.ndarray:
         bits = np.frombuffer(zlib.decompress(data), np.uint8)
-        return (
-            np.unpackbits(bits, count=self.grid.width * self.grid.height)
-            .view(bool)
-            .reshape(self.grid.height, -1)
-        )
+        return np.unpackbits(bits, count=self.grid.width * self.grid.height).view(bool).reshape(self.grid.height, -1)
 
 
 def recount_by_stage(rows: Sequence[Row], options: PostprocessOptions) -> dict[str, list[Row]]:
@@ -69,9 +63,7 @@ def recount_by_stage(rows: Sequence[Row], options: PostprocessOptions) -> dict[s
         runs[row.episode and (row.episode.shots, row.episode.seed)][row.id or f"pair {place}"] = place
     work: list[tuple[Sheet, dict[str, int]]] = []
     for places in runs.values():
-        sheets, _ = arrange(
-            {tile: rows[place].extra.grid for tile, place in places.items()}, chosen.pixel_size
-        )
+        sheets, _ = arrange({tile: rows[place].extra.grid for tile, place in places.items()}, chosen.pixel_size)
         work += [(sheet, places) for sheet in sheets]
     cleaner = Cleaner(chosen, [sheet for sheet, _ in work])
     stages = {stage: list(rows) for stage in ("raw", *chosen.steps)}
@@ -90,4 +82,4 @@ def recount_by_stage(rows: Sequence[Row], options: PostprocessOptions) -> dict[s
 
 
 def _squeeze(mask: np.ndarray) -> bytes:
-    return zlib.compress(pack(mask).tobytes(), 1)
+    return zlib.compress(np.packbits(mask).tobytes(), 1)

@@ -28,9 +28,7 @@ class Scored:
 def summarize(metric: Metric, origin: Origin, rows: Sequence[Row], intervals: bool = False) -> Scored:
     if not rows:
         raise UsageError("There is nothing to score. Add predictions and references first.")
-    if doubled := [
-        key for key, count in Counter(map(row_key, rows)).items() if count > 1 and key is not None
-    ]:
+    if doubled := [key for key, count in Counter(map(row_key, rows)).items() if count > 1 and key is not None]:
         raise DataError(f"These were added more than once:{listing(doubled)}")
     # One order, whatever order they came in, so that sums and resamples are the same to the last bit.
     settled = metric.settle(sorted(rows, key=lambda row: (row.reference, row_key(row) or "")))
@@ -43,9 +41,7 @@ def summarize(metric: Metric, origin: Origin, rows: Sequence[Row], intervals: bo
         result |= {"episodes": len(rows), "protocol": origin.protocol}
     complete = origin.complete
     if complete:
-        complete = all(
-            len(seed) == origin.images for part in parts.values() for seed in by_seed(part).values()
-        )
+        complete = all(len(seed) == origin.images for part in parts.values() for seed in by_seed(part).values())
     result |= settled.extra | {
         "images": _image_count(rows),
         "metric": metric.NAME,
@@ -75,9 +71,7 @@ def _section(metric: Metric, origin: Origin, rows: list[Row], intervals: bool) -
     per_seed = {str(seed): metric.headline(part) for seed, part in by_seed(rows).items()}
     section: dict[str, Any] = _over_seeds(list(per_seed.values()), np.mean)
     if rows[0].episode:
-        spread = _over_seeds(
-            list(per_seed.values()), lambda values: np.std(values, ddof=1) if values[1:] else None
-        )
+        spread = _over_seeds(list(per_seed.values()), lambda values: np.std(values, ddof=1) if values[1:] else None)
         section |= {"per_seed": per_seed, "std": spread, "images": _image_count(rows)}
     else:
         section |= metric.details(rows)

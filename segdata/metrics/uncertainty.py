@@ -30,14 +30,9 @@ def intervals(units: Units, statistic: Statistic | None = None, resamples: int =
             if units.metric.CLASS_MEANS:
                 seen = measure(np.ones((1, units.count)))[:, 0]
                 widened = _for_class_means(low, high, np.nanmean(drawn, axis=1), seen, units)
-                low, high = np.where(
-                    np.isin(list(units.metric.LABELS), units.metric.CLASS_MEANS), widened, (low, high)
-                )
+                low, high = np.where(np.isin(list(units.metric.LABELS), units.metric.CLASS_MEANS), widened, (low, high))
     bounds = np.clip([low, high], -1 if statistic else 0, 1).T
-    return {
-        key: [plain_number(end) for end in ends]
-        for key, ends in zip(units.metric.LABELS, bounds, strict=True)
-    }
+    return {key: [plain_number(end) for end in ends] for key, ends in zip(units.metric.LABELS, bounds, strict=True)}
 
 
 def interval_basis(count: int, unit: str) -> dict[str, Any]:

@@ -63,6 +63,4 @@ def _sum_lines(matrix: Any, numbers: list[int], count: int) -> Any:
         return np.column_stack([np.bincount(numbers, column, count) for column in matrix.T])
     from scipy.sparse import csr_array
 
-    return (
-        csr_array((np.ones(len(numbers)), (numbers, np.arange(len(numbers)))), (count, len(numbers))) @ matrix
-    )
+    return csr_array((np.ones(len(numbers)), (numbers, np.arange(len(numbers)))), (count, len(numbers))) @ matrix

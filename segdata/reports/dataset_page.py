@@ -20,7 +20,7 @@ from segdata.sampling.arrays import image_array, mask_array
 from segdata.sampling.sampler import EpisodeSampler
 from segdata.store.reading import Prepared
 
-MOST_SAMPLES = 48
+MOST_SAMPLES = 36
 
 
 def show(
@@ -33,13 +33,12 @@ def show(
     episodes: PathLike | None = None,
 ) -> dict[str, Any]:
     """Write the page, with `samples` evenly spaced rows of each split and, where there are any, an episode."""
-    if positive("samples", samples) > MOST_SAMPLES:
-        raise UsageError(f"A page holds at most {MOST_SAMPLES} samples of a split.")
     data = open_prepared(dataset, config)
     record = data.record
-    galleries = {
-        f"Samples of {name}": _samples(data, name, samples) for name in ([split] if split else record.splits)
-    }
+    shown = [split] if split else list(record.splits)
+    if positive("samples", samples) * len(shown) > MOST_SAMPLES:
+        raise UsageError(f"A page holds at most {MOST_SAMPLES} samples in all. Ask for fewer, or give --split.")
+    galleries = {f"Samples of {name}": _samples(data, name, samples) for name in shown}
     rows = [
         [name, whole(held.rows), whole(held.photos), whole(held.masks), percent(foreground_share(held))]
         for name, held in record.splits.items()
@@ -61,15 +60,11 @@ def _charts(data: Prepared) -> Iterator[Chart]:
     scoring, splits = data.record.scoring, data.record.splits
     pixels: Counter[int] = Counter()
     for held in splits.values():
-        pixels.update(
-            {int(label): count for label, count in held.class_pixels.items() if label != str(IGNORE)}
-        )
+        pixels.update({int(label): count for label, count in held.class_pixels.items() if label != str(IGNORE)})
     if total := pixels.total():
         shares = [("background", pixels[0] / total), ("foreground", 1 - pixels[0] / total)]
-        yield Chart(
-            "Class balance (% of pixels)", [Bar(name, share, percent(share)) for name, share in shares]
-        )
-        if scoring.class_names:
+        yield Chart("Class balance (% of pixels)", [Bar(name, share, percent(share)) for name, share in shares])
+        if len(scoring.class_names) > 2:
             shares = [(name, pixels[at] / total) for at, name in enumerate(scoring.class_names) if at]
             top = max(share for _, share in shares) or 1
             yield Chart(
@@ -106,7 +101,5 @@ def _episode(data: Prepared, file: PathLike | None) -> dict[str, list[Card]]:
     if sampler is None:
         return {}
     episode = sampler[-1]
-    roles = [(episode.query, "query"), *((support, "support") for support in episode.supports[:MOST_SAMPLES])]
-    return {
-        f"Episode {episode.id}": [Card(role, one.id, [mask_view(one.image, one.mask)]) for one, role in roles]
-    }
+    roles = [(episode.query, "query"), *((support, "support") for support in episode.supports[:11])]
+    return {f"Episode {episode.id}": [Card(role, one.id, [mask_view(one.image, one.mask)]) for one, role in roles]}

@@ -55,8 +55,7 @@ def as_text(table: Table) -> str:
     lines.insert(1, ["-" * width for width in widths])
     sides = [str.rjust if numeric else str.ljust for numeric in table.numeric()]
     shown = [
-        "  ".join(side(cell, width) for side, cell, width in zip(sides, line, widths, strict=True))
-        for line in lines
+        "  ".join(side(cell, width) for side, cell, width in zip(sides, line, widths, strict=True)) for line in lines
     ]
     return "\n".join([*(line.rstrip() for line in shown), *map(printable, table.notes)])
 
@@ -100,9 +99,7 @@ def as_csv(table: Table) -> str:
         [*table.header, "notes"],
         *([*row, " ".join(table.notes) * (at == 0)] for at, row in enumerate(table.rows)),
     ]
-    csv.writer(file, lineterminator="\n").writerows(
-        [_escaped(cell, inert) for cell in line] for line in lines
-    )
+    csv.writer(file, lineterminator="\n").writerows([_escaped(cell, inert) for cell in line] for line in lines)
     return file.getvalue()
 
 

@@ -11,6 +11,8 @@ from segdata.masks.classes import IGNORE
 from segdata.metrics.base import Outcome
 
 SIDE = 400
+# So that a page of as many pictures as any holds stays under 10 MB.
+MOST_BYTES = 45_000
 DARK = 50
 # Okabe and Ito's colours, which readers with any common colour blindness tell apart, and which differ in lightness.
 OUTCOME_COLOURS = {
@@ -20,9 +22,7 @@ OUTCOME_COLOURS = {
     Outcome.WRONG_CLASS: ("wrong class", (150, 70, 160)),
     Outcome.IGNORED: ("ignored", (255, 255, 255)),
 }
-_CLASS_COLOURS = np.array(
-    [(86, 180, 233), (230, 159, 0), (0, 158, 115), (240, 228, 66), (204, 121, 167), (213, 94, 0)]
-)
+_CLASS_COLOURS = np.array([(86, 180, 233), (230, 159, 0), (0, 158, 115), (240, 228, 66), (204, 121, 167), (213, 94, 0)])
 
 
 class Picture(NamedTuple):
@@ -52,9 +52,7 @@ def outcome_view(bands: np.ndarray | None, outcomes: np.ndarray) -> Picture:
 
 def mask_view(bands: np.ndarray | None, mask: np.ndarray) -> Picture:
     ids = np.arange(IGNORE + 1)
-    colours = _CLASS_COLOURS[(np.searchsorted(np.unique(mask[mask > 0]), ids)) % len(_CLASS_COLOURS)].astype(
-        np.uint8
-    )
+    colours = _CLASS_COLOURS[(np.searchsorted(np.unique(mask[mask > 0]), ids)) % len(_CLASS_COLOURS)].astype(np.uint8)
     colours[IGNORE] = 255
     return _overlay("mask", bands, colours[mask], mask > 0)
 
@@ -68,9 +66,7 @@ def _overlay(caption: str, bands: np.ndarray | None, colours: np.ndarray, drawn:
         ground = Image.fromarray(_stretched(rgb) if rgb.mean() < DARK else rgb).convert("L").resize(size)
         ground = ground.point(lambda value: value * 0.45)
     cover = Image.fromarray(drawn * np.uint8(255 if bands is None else 235))
-    return _picture(
-        caption, np.asarray(Image.composite(Image.fromarray(colours), ground.convert("RGB"), cover))
-    )
+    return _picture(caption, np.asarray(Image.composite(Image.fromarray(colours), ground.convert("RGB"), cover)))
 
 
 def _eight_bit(rgb: np.ndarray) -> np.ndarray:
@@ -83,7 +79,11 @@ def _stretched(rgb: np.ndarray) -> np.ndarray:
 
 
 def _picture(caption: str, rgb: np.ndarray) -> Picture:
-    image, file = Image.fromarray(np.ascontiguousarray(rgb)), io.BytesIO()
-    image.thumbnail((SIDE, SIDE))
-    image.save(file, "JPEG", quality=85, subsampling=0)
-    return Picture(caption, f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}")
+    image, side = Image.fromarray(np.ascontiguousarray(rgb)), SIDE
+    while True:
+        image.thumbnail((side, side))
+        file = io.BytesIO()
+        image.save(file, "JPEG", quality=80, subsampling=0)
+        if file.tell() <= MOST_BYTES:
+            return Picture(caption, f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}")
+        side = side * 7 // 8

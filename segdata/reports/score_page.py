@@ -87,9 +87,7 @@ def _galleries(run: Run, ranked: list[tuple[float, Row]]) -> tuple[dict[str, lis
     """The worst and the best images, and the outcomes that occur in them."""
     metric, settled = run.scored.metric, run.scored.settled
     worst = ranked[: min(EXAMPLES, (len(ranked) + 1) // 2)]
-    best = list(
-        islice((pair for pair in ranked[len(worst) :][::-1] if not metric.is_blank(pair[1])), EXAMPLES)
-    )
+    best = list(islice((pair for pair in ranked[len(worst) :][::-1] if not metric.is_blank(pair[1])), EXAMPLES))
     ids = {row.id for _, row in worst + best}
     masks = {reference.id: reference.mask for reference in run.references if reference.id in ids}
     photos = _photos(run, ids)

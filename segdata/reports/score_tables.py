@@ -13,9 +13,7 @@ SIZE_LABELS = {"miou_by_size": "mIoU", "boundary_miou_by_size": "b-mIoU"}
 def sections(result: Result) -> dict[str, Result]:
     """The scores by shot count, or under "" when there are no episodes."""
     return (
-        {f"{shots}-shot": part for shots, part in result["by_shots"].items()}
-        if "by_shots" in result
-        else {"": result}
+        {f"{shots}-shot": part for shots, part in result["by_shots"].items()} if "by_shots" in result else {"": result}
     )
 
 
@@ -39,9 +37,7 @@ def describe_system(system: Result) -> str:
 def remarks(result: Result) -> list[str]:
     """What a reader must know besides the figures."""
     lines = list(
-        dict.fromkeys(
-            part["interval_basis"]["note"] for part in sections(result).values() if "interval_basis" in part
-        )
+        dict.fromkeys(part["interval_basis"]["note"] for part in sections(result).values() if "interval_basis" in part)
     )
     lines += result["caveats"]
     if "system_differences" in result:
@@ -50,9 +46,7 @@ def remarks(result: Result) -> list[str]:
             for side in result["system"].values()
         )
         lines += (
-            [f"The systems differ in how they were scored. A: {a}. B: {b}."]
-            if result["system_differences"]
-            else []
+            [f"The systems differ in how they were scored. A: {a}. B: {b}."] if result["system_differences"] else []
         )
     elif describe_system(result["system"]):
         lines.append(f"System: {describe_system(result['system'])}.")
@@ -63,9 +57,7 @@ def remarks(result: Result) -> list[str]:
 
 def terminal_text(result: Result, tables: dict[str, Table]) -> str:
     shown = [f"{heading}\n{as_text(table)}".lstrip("\n") for heading, table in tables.items()]
-    return "\n\n".join(
-        [title(result), *shown, "\n".join([*remarks(result), f"Signature: {result['signature']}"])]
-    )
+    return "\n\n".join([title(result), *shown, "\n".join([*remarks(result), f"Signature: {result['signature']}"])])
 
 
 def published_beside(result: Result, published: list[Result]) -> list[Result]:
@@ -116,9 +108,7 @@ def breakdowns(result: Result) -> dict[str, Table]:
                 [group, whole(held["images"]), *(percent(held[key]) for key in labels)]
                 for group, held in groups.items()
             ]
-            tables[f"By {column} {name}".strip()] = Table(
-                [column.capitalize(), "Images", *labels.values()], rows
-            )
+            tables[f"By {column} {name}".strip()] = Table([column.capitalize(), "Images", *labels.values()], rows)
         if "stages" in result:
             stages = {stage: sections(held)[name] for stage, held in result["stages"].items()}
             rows = [[stage, *(percent(held[key]) for key in labels)] for stage, held in stages.items()]

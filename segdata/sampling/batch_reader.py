@@ -62,11 +62,7 @@ class BatchReader:
     def __iter__(self) -> Iterator[dict[str, Any]]:
         order = np.arange(self._rows)
         if self._seed is not None:
-            order = (
-                np.random.PCG64(stable_int(self._seed, self.epoch))
-                .random_raw(self._rows)
-                .argsort(kind="stable")
-            )
+            order = np.random.PCG64(stable_int(self._seed, self.epoch)).random_raw(self._rows).argsort(kind="stable")
         index, positions = self._data.index(self._split), order[self._share()].tolist()
         rows = self._workers.map(lambda position: self._decoded(index.row(position)), positions)
         while batch := list(islice(rows, self._batch_size)):
@@ -74,17 +70,13 @@ class BatchReader:
 
     def _share(self) -> range:
         step = self._world_size * self._batch_size
-        return range(
-            self._rank, self._rows // step * step if self._drop_last else self._rows, self._world_size
-        )
+        return range(self._rank, self._rows // step * step if self._drop_last else self._rows, self._world_size)
 
     def _decoded(self, row: dict[str, Any]) -> dict[str, Any]:
         image, mask = image_array(row), mask_array(row)
         if self._size and image is not None:
             # Band by band, or Pillow would take near-infrared for alpha.
-            image = np.dstack(
-                [self._resized(band, Image.Resampling.BILINEAR) for band in np.moveaxis(image, 2, 0)]
-            )
+            image = np.dstack([self._resized(band, Image.Resampling.BILINEAR) for band in np.moveaxis(image, 2, 0)])
         if self._size and mask is not None:
             mask = self._resized(mask, Image.Resampling.NEAREST)
         return {column: cell for column, cell in row.items() if column != "nir"} | {
@@ -104,7 +96,5 @@ def _gathered(column: str, batch: list[dict[str, Any]]) -> Any:
         return None
     for row in batch:
         if row[column].shape != cells[0].shape:
-            raise UsageError(
-                f"{batch[0]['id']} and {row['id']} differ in size. Give `size`, or a batch_size of 1."
-            )
+            raise UsageError(f"{batch[0]['id']} and {row['id']} differ in size. Give `size`, or a batch_size of 1.")
     return np.stack(cells)

@@ -73,14 +73,10 @@ def draw_episodes(
     if len(queries) * len(shots) * len(seeds) > MAX_EPISODES:
         raise UsageError(f"That is past the limit of {MAX_EPISODES:,} episodes. Ask for fewer seeds.")
     longest = {
-        (seed, query): pool.draw(query, max(shots), protocol, seed)
-        for seed in seeds
-        for query in sorted(queries)
+        (seed, query): pool.draw(query, max(shots), protocol, seed) for seed in seeds for query in sorted(queries)
     }
     return [
-        Draw(few, seed, query, supports[:few])
-        for few in sorted(shots)
-        for (seed, query), supports in longest.items()
+        Draw(few, seed, query, supports[:few]) for few in sorted(shots) for (seed, query), supports in longest.items()
     ]
 
 

@@ -38,7 +38,8 @@ class EpisodeSet:
         )
         if not made.draws:
             raise DataError(
-                f"No {rule.query_split} image of {data.name} has the {rule.query_floor:,} foreground pixels of a {made.protocol} query."
+                f"No {rule.query_split} image of {data.name} has the "
+                f"{rule.query_floor:,} foreground pixels of a {made.protocol} query."
             )
         return made
 
@@ -59,17 +60,13 @@ class EpisodeSet:
         except (KeyError, TypeError, ValueError) as error:
             if isinstance(error, DataError):
                 raise
-            raise DataError(
-                f"{path} is not an episodes file ({error!r}). Make one with `segdata episodes`."
-            ) from None
+            raise DataError(f"{path} is not an episodes file ({error!r}). Make one with `segdata episodes`.") from None
         if not intact:
             raise DataError(
                 f"{path} was changed after it was made, as its digest differs. To score fewer, use --subset."
             )
         if dataset not in (None, name) or config not in (None, stated):
-            raise UsageError(
-                f"{path} holds episodes of {name} ({stated}), and not of the dataset that was named."
-            )
+            raise UsageError(f"{path} holds episodes of {name} ({stated}), and not of the dataset that was named.")
         data = open_prepared(name, stated)
         made = cls(data, protocol_name(data, protocol), bool(held.get("other_cities")), draws)
         if made.data_digest() != data_digest:
@@ -91,9 +88,7 @@ class EpisodeSet:
         if not (self.other_cities or self.rule.other_groups):
             return Pool(ids)
         column = self.data.record.scoring.group
-        rows = (
-            row for name in self.data.record.splits for row in self.data.rows(name, ["id", column or "id"])
-        )
+        rows = (row for name in self.data.record.splits for row in self.data.rows(name, ["id", column or "id"]))
         groups = {row["id"]: row[column] for row in rows} if column else {}
         if not groups or None in groups.values():
             raise UsageError(
@@ -103,10 +98,7 @@ class EpisodeSet:
 
     def data_digest(self) -> str:
         return json_digest(
-            {
-                split: self.data.split(split).digest
-                for split in (self.rule.query_split, self.rule.support_split)
-            }
+            {split: self.data.split(split).digest for split in (self.rule.query_split, self.rule.support_split)}
         )
 
     def origin(self) -> Origin:
@@ -150,7 +142,7 @@ def episodes(
 def origin_of(data: Prepared, split: str, images: int, protocol: str | None = None) -> Origin:
     record, scoring = data.record, data.record.scoring
     return Origin(
-        data.name,
+        "own_data" if record.own_data and data.name == data.manifest.builder else data.name,
         data.config,
         split,
         record.recipe,

@@ -47,9 +47,7 @@ class EpisodeSampler(Sequence[Any]):
         crop: Any = None,
     ) -> None:
         if not training and (flip or crop is not None):
-            raise UsageError(
-                "Evaluation episodes cannot be augmented. `flip` and `crop` go with training=True."
-            )
+            raise UsageError("Evaluation episodes cannot be augmented. `flip` and `crop` go with training=True.")
         if not training and seed is not None:
             raise UsageError("Evaluation uses the seeds 0 to num_seeds - 1. `seed` goes with training=True.")
         data = open_prepared(dataset, config)
@@ -131,15 +129,11 @@ class _Training:
         return TrainingEpisode(first, rest)
 
     def _augmented(self, example: Example, *key: str | int) -> Example:
-        top, left, flip = (
-            stable_int(RECIPE, *self._key, *key, example.id, part) for part in ("top", "left", "flip")
-        )
+        top, left, flip = (stable_int(RECIPE, *self._key, *key, example.id, part) for part in ("top", "left", "flip"))
         height, width = example.mask.shape
         high, wide = self._crop or (height, width)
         if high > height or wide > width:
-            raise UsageError(
-                f"A crop of {wide}x{high} does not fit in {example.id}, which is {width}x{height}."
-            )
+            raise UsageError(f"A crop of {wide}x{high} does not fit in {example.id}, which is {width}x{height}.")
         top, left, step = (
             top % (height - high + 1),
             left % (width - wide + 1),

@@ -110,10 +110,7 @@ def _section(known: Scored, a: list[Row], b: list[Row]) -> dict[str, Any]:
         for key, x, y in zip(metric.LABELS, before, after, strict=True)
     }
     ids, numbers = np.unique([str(row.id) for row in a], return_inverse=True)
-    x, y = (
-        np.bincount(numbers, np.nan_to_num(metric.image_scores(rows))) / np.bincount(numbers)
-        for rows in (a, b)
-    )
+    x, y = (np.bincount(numbers, np.nan_to_num(metric.image_scores(rows))) / np.bincount(numbers) for rows in (a, b))
     for name, gain in (("gained", y - x), ("lost", x - y)):
         section[name] = [
             {"id": str(ids[at]), "a": float(x[at]), "b": float(y[at]), "difference": float(y[at] - x[at])}

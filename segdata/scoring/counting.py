@@ -42,7 +42,8 @@ def find_predictions(files: list[Entry], references: References) -> tuple[dict[s
     faults = []
     if missing:
         faults.append(
-            f"{len(missing):,} of {len(keys):,} predictions are missing:{listing(missing)}\n{_hint(folded, bool(found))}"
+            f"{len(missing):,} of {len(keys):,} predictions are missing:{listing(missing)}\n"
+            f"{_hint(folded, bool(found))}"
         )
     if doubled:
         faults.append(f"{len(doubled):,} predictions are doubled. Keep one of each:{listing(doubled)}")
@@ -62,9 +63,7 @@ def count_files(
 
     rows: list[Row] = []
     faults: list[str] = []
-    for counted, refused in workers.map(
-        partial(_count, metric), tasks(), "Scoring", len(references.wanted), chunk=8
-    ):
+    for counted, refused in workers.map(partial(_count, metric), tasks(), "Scoring", len(references.wanted), chunk=8):
         rows += counted
         faults += refused
     return rows, [f"{len(faults):,} files cannot be scored:{listing(faults)}"] if faults else []
@@ -109,4 +108,5 @@ def _hint(unused: dict[str, list[Entry]], some_found: bool) -> str:
         return "Add them, or name the images to score with --subset."
     if any(re.match(r"\d+shot-seed\d+-", stem) for stem in unused):
         return "The files are named after episodes. Give their file with --episodes."
-    return f"The files have other names, such as {next(iter(unused.values()))[0].name}. Check the dataset and the split."
+    example = next(iter(unused.values()))[0]
+    return f"The files have other names, such as {example.name}. Check the dataset and the split."

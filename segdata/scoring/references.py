@@ -79,9 +79,7 @@ def from_dataset(dataset: str | None, config: str | None, split: str | None, epi
     def every() -> Iterator[Reference]:
         for row in data.rows(str(origin.split), columns):
             group, unit = (row.get(column or "") for column in (scoring.group, scoring.unit))
-            yield Reference(
-                row["id"], row["mask"]["bytes"], group, unit, {name: row[name] for name in tile_columns}
-            )
+            yield Reference(row["id"], row["mask"]["bytes"], group, unit, {name: row[name] for name in tile_columns})
 
     return References(scoring.metric, origin, wanted, every, scoring.options, data)
 

@@ -36,17 +36,13 @@ def save_result(scored: Scored, path: PathLike) -> None:
         "origin": asdict(scored.origin),
         "rows": rows,
     }
-    write_whole(
-        path, to_json({"kind": KIND, "format": FORMAT, "counts_digest": json_digest(rows), **content})
-    )
+    write_whole(path, to_json({"kind": KIND, "format": FORMAT, "counts_digest": json_digest(rows), **content}))
 
 
 def load_result(path: PathLike) -> Scored:
     held = parse_json(read_file(path), str(path))
     if not isinstance(held, dict) or held.get("kind") != KIND:
-        raise DataError(
-            f"{path} is not a saved result. Make one with `segdata score --out` (--json has no counts)."
-        )
+        raise DataError(f"{path} is not a saved result. Make one with `segdata score --out` (--json has no counts).")
     try:
         if held["format"] <= FORMAT and json_digest(held["rows"]) == held["counts_digest"]:
             metric = find_metric(held["result"]["metric"])(**held["options"])

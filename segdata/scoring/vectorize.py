@@ -62,9 +62,7 @@ def polygons(
         extra_files = len(sources.files) - len(files)
     unplaced = [files[tile].path for tile, found in traced.items() if found.grid.crs is None]
     if unplaced and len(unplaced) < len(files):
-        raise DataError(
-            f"Some masks have coordinates, and these have none. Trace them apart:{listing(unplaced)}"
-        )
+        raise DataError(f"Some masks have coordinates, and these have none. Trace them apart:{listing(unplaced)}")
     grids = {tile: found.grid for tile, found in traced.items()}
     sheets, overlapping = arrange(grids, chosen.pixel_size, overlaps != "separate")
     cleaner = Cleaner(chosen, sheets)
@@ -93,9 +91,7 @@ def polygons(
     }
     made_by = {key: result[key] for key in ("coordinates", "system")}
     collection = {"type": "FeatureCollection", "segdata": made_by, "features": features}
-    return result | (
-        {"geojson": collection} if out is None else {"path": str(write_whole(out, to_json(collection)))}
-    )
+    return result | ({"geojson": collection} if out is None else {"path": str(write_whole(out, to_json(collection)))})
 
 
 def _mask_files(sources: Sources) -> dict[str, Entry]:
@@ -143,8 +139,6 @@ def _trace_file(rule: BinaryRule, task: tuple[Entry, Mapping[str, Any]]) -> _Tra
             mask = rule.read(decode_mask(data))
             height, width = mask.foreground.shape
             grid = Grid.of_file(data, width, height)
-            return _Traced(
-                grid if grid.crs else Grid.of_row(row, width, height), trace(mask.foreground), mask.mark
-            )
+            return _Traced(grid if grid.crs else Grid.of_row(row, width, height), trace(mask.foreground), mask.mark)
     except DataError as error:
         return str(error)

@@ -79,9 +79,7 @@ def _zip_members(archive: Entry, file: IO[bytes], start: int) -> Iterator[Entry]
             raise DataError(f"{archive.path} needs a password. Unpack it, and give the folder.")
         elif not path.endswith("/"):
             zipped = (member.compress_type, member.compress_size, member.CRC)
-            yield Entry(
-                path, member.file_size, archive.stamp, archive.file, start + member.header_offset, zipped
-            )
+            yield Entry(path, member.file_size, archive.stamp, archive.file, start + member.header_offset, zipped)
 
 
 def _tar_members(archive: Entry, file: IO[bytes], start: int) -> Iterator[Entry]:
@@ -101,9 +99,7 @@ def _tar_members(archive: Entry, file: IO[bytes], start: int) -> Iterator[Entry]
 def _member_path(archive: Entry, name: str) -> str:
     name = unicodedata.normalize("NFC", name.replace("\\", "/")).removeprefix("./")
     if name.startswith("/") or ".." in name.split("/") or (":" in name and PureWindowsPath(name).drive):
-        raise DataError(
-            f"{archive.path} holds {name!r}, which points outside it. Pack it again from its folder."
-        )
+        raise DataError(f"{archive.path} holds {name!r}, which points outside it. Pack it again from its folder.")
     return f"{archive.path}/{name}"
 
 

@@ -55,9 +55,7 @@ class Entry:
     def read(self) -> bytes:
         """A DataError from here continues a sentence that starts with the path: see `errors.about`."""
         if self.size > MAX_FILE_BYTES:
-            raise DataError(
-                f"is {human_size(self.size)}, past the limit of {human_size(MAX_FILE_BYTES)} a file."
-            )
+            raise DataError(f"is {human_size(self.size)}, past the limit of {human_size(MAX_FILE_BYTES)} a file.")
         try:
             with self.open() as file:
                 # One byte more than is there, so that a zip member's CRC is reached.

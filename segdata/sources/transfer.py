@@ -92,9 +92,7 @@ class Transfer:
             raise Failure("the server sent a piece of the file that was not asked for", passing=True)
         if None not in (total, self.size) and total != self.size:
             raise Failure(f"expected {self.size:,} bytes, but the server offers {total:,}")
-        framed = "Content-Length" in response.headers or "chunked" in response.headers.get(
-            "Transfer-Encoding", ""
-        )
+        framed = "Content-Length" in response.headers or "chunked" in response.headers.get("Transfer-Encoding", "")
         if not (framed or self.checksum or self.size):
             raise Failure("the server does not say how long the file is, so a short copy would go unnoticed")
         if not start:
@@ -109,7 +107,7 @@ class Transfer:
 
     def _append(self, response: requests.Response, received: int, total: int | None) -> int:
         style = {"unit": "B", "unit_scale": True, "leave": False, "delay": 0.5, "disable": None}
-        bar = tqdm(desc=self.target.name, initial=received, total=total, **style)  # type: ignore[call-overload]
+        bar = tqdm(desc=self.target.name, initial=received, total=total, **style)
         with bar, self.part.open("ab") as file:
             for block in response.iter_content(_BLOCK):
                 if not received and _WEB_PAGE.match(block):

@@ -90,9 +90,7 @@ class Sources:
             yield entry
             return
         if depth == MAX_ARCHIVE_DEPTH:
-            raise DataError(
-                f"{entry.path} lies past the limit of {MAX_ARCHIVE_DEPTH} archives within archives."
-            )
+            raise DataError(f"{entry.path} lies past the limit of {MAX_ARCHIVE_DEPTH} archives within archives.")
         if entry.path not in self.archives:
             seekable = archives.is_seekable(entry)
             self.archives[entry.path] = entry if seekable else archives.spool(entry, self.scratch_file())

@@ -39,9 +39,7 @@ def city_folds(rows: Any, k: int | None = None, seed: int = 0, *, column: str = 
     sizes = Counter(groups)
     count = len(sizes) if k is None else k
     if not 2 <= count <= len(sizes):
-        raise UsageError(
-            f"{len(sizes)} {column} group(s) cannot make {count} folds: 2 or more, one or more each."
-        )
+        raise UsageError(f"{len(sizes)} {column} group(s) cannot make {count} folds: 2 or more, one or more each.")
     fold_of = {name: fold for fold, name in enumerate(sorted(sizes))} if k is None else _deal(sizes, k, seed)
     return (
         _parts(rows, ["test" if fold_of[group] == fold else "train" for group in groups], ["train", "test"])
@@ -78,9 +76,7 @@ def _as_one(rows: Any) -> Any:
 
         return concatenate_datasets(list(rows.values()))
     if isinstance(rows, Mapping | str) or not hasattr(rows, "__len__"):
-        raise UsageError(
-            "Give a Dataset (not a streaming one), a DatasetDict, a DataFrame or a list of dicts."
-        )
+        raise UsageError("Give a Dataset (not a streaming one), a DatasetDict, a DataFrame or a list of dicts.")
     return rows
 
 

@@ -49,9 +49,7 @@ def read_cities(
     `scenes` names the file that a tile was cut from, which a table may list in place of its tiles.
     """
     if not path.is_file():
-        raise DataError(
-            f"{path} does not exist. --cities takes a table of id and city, or boundary polygons."
-        )
+        raise DataError(f"{path} does not exist. --cities takes a table of id and city, or boundary polygons.")
     if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
         raise DataError(f"{path} is a spreadsheet. Save it as CSV (UTF-8).")
     is_table = path.suffix.lower() in TABLE_SUFFIXES
@@ -128,9 +126,7 @@ def _from_boundaries(path: Path, bboxes: Mapping[str, Sequence[float] | None]) -
     fields = {spelling_key(field): values for field, values in outlines.fields.items()}
     if (field := _first_of(_NAME_FIELDS, fields)) is None:
         raise DataError(f"{path} does not name its polygons. Give each a `city` or `name` property.")
-    in_degrees = shapely.transform(
-        outlines.geometries, lambda points: reproject(points, outlines.crs, LONLAT)
-    )
+    in_degrees = shapely.transform(outlines.geometries, lambda points: reproject(points, outlines.crs, LONLAT))
     tree = shapely.STRtree(repaired(in_degrees))
     boxes = np.array(list(bboxes.values()), float)
     boxes[boxes[:, 2] < boxes[:, 0], 2] = 180

@@ -63,9 +63,7 @@ def by_distance(bboxes: Boxes, seed: int, km: float) -> Disjoint:
 
 def by_edges(edges: Mapping[str, TileEdges], seed: int) -> Disjoint:
     if len(edges) > MOST_TILES:
-        raise ThinEvidence(
-            f"edges are matched for at most {MOST_TILES:,} tiles, and there are {len(edges):,}"
-        )
+        raise ThinEvidence(f"edges are matched for at most {MOST_TILES:,} tiles, and there are {len(edges):,}")
     ids, tiles = list(edges), list(edges.values())
     matches = match_edges(tiles)
     # Named by content, since the id of a nameless row depends on the order of the files.
@@ -90,9 +88,7 @@ def _by_areas(areas: dict[str, str], eligible: Collection[str], seed: int, basis
     if 2 * alone > len(areas):
         raise ThinEvidence(f"{alone:,} of the {len(areas):,} tiles are linked to no other")
     if len(eligible) < len(SPLITS):
-        raise ThinEvidence(
-            f"of {basis}, only {len(eligible)} are large and well linked, and three are needed"
-        )
+        raise ThinEvidence(f"of {basis}, only {len(eligible)} are large and well linked, and three are needed")
     chosen = split_groups(sizes, seed, eligible=eligible)
     basis += f", drawn with seed {seed}"
     basis += f"; {alone:,} unlinked tile(s) stay in train" if alone else ""

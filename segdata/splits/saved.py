@@ -60,9 +60,7 @@ def parse_split(data: bytes, name: str) -> Disjoint:
     except (AttributeError, KeyError, TypeError) as error:
         raise DataError(f"{name} is damaged ({error!r}). Save it again with `segdata save-split`.") from None
     if unit not in ("city", "area") or {split for _, split, _ in rows} != set(SPLITS):
-        raise DataError(
-            f"{name} must give the unit, city or area, and tiles for each of {', '.join(SPLITS)}."
-        )
+        raise DataError(f"{name} must give the unit, city or area, and tiles for each of {', '.join(SPLITS)}.")
     splits, groups = {}, {}
     for tile, split, group in rows:
         if tile in splits:

@@ -19,9 +19,7 @@ def link_dataset(name: str) -> Path:
         for part in (CARD, DATA):
             if not (folder / part).is_symlink() or (folder / part).readlink() != stored / part:
                 if part == DATA and (folder / part).exists() and not (folder / part).is_symlink():
-                    raise DataError(
-                        f"{folder / part} is not a link of segdata's. Move it, and run `segdata link`."
-                    )
+                    raise DataError(f"{folder / part} is not a link of segdata's. Move it, and run `segdata link`.")
                 fresh = folder / f".{part}.{os.getpid()}"
                 fresh.symlink_to(stored / part, target_is_directory=part == DATA)
                 fresh.replace(folder / part)
@@ -47,9 +45,7 @@ def _claim(name: str) -> Path:
     folder = Path.cwd() / "segdata" / name
     if not (folder / OWN_FOLDER_MARK).exists():
         if os.path.lexists(folder) and (folder.is_symlink() or not folder.is_dir() or any(folder.iterdir())):
-            raise DataError(
-                f"{folder} is not segdata's, and was left alone. Move it, and run `segdata link`."
-            )
+            raise DataError(f"{folder} is not segdata's, and was left alone. Move it, and run `segdata link`.")
         folder.mkdir(parents=True, exist_ok=True)
         (folder / OWN_FOLDER_MARK).write_text(_NOTE)
         (folder / ".gitignore").write_text("*\n")

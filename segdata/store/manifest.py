@@ -70,6 +70,7 @@ class ConfigRecord:
     complete: bool = True
     # A user's own rows, and not the benchmark's.
     own_data: bool = False
+    redistributable: bool = False
     # Caveats go with every score. Notes go in the card.
     caveats: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -119,7 +120,5 @@ class Manifest:
             protocols = {name: Protocol(**fields) for name, fields in record["scoring"]["protocols"].items()}
             record["scoring"] = Scoring(**record["scoring"] | {"protocols": protocols})
             for name, split in record["splits"].items():
-                record["splits"][name] = SplitRecord(
-                    **split | {"shards": [Shard(**s) for s in split["shards"]]}
-                )
+                record["splits"][name] = SplitRecord(**split | {"shards": [Shard(**s) for s in split["shards"]]})
         return cls(**data | {"configs": {name: ConfigRecord(**r) for name, r in data["configs"].items()}})

@@ -53,9 +53,7 @@ def cell_bytes(cell: dict[str, Any]) -> bytes:
     try:
         return Path(cell["path"]).read_bytes()
     except OSError as error:
-        raise DataError(
-            f"lies at {cell['path']}, which cannot be read ({error.strerror}). {REPAIR}"
-        ) from None
+        raise DataError(f"lies at {cell['path']}, which cannot be read ({error.strerror}). {REPAIR}") from None
 
 
 @dataclass(frozen=True)
@@ -98,9 +96,7 @@ class Prepared:
         return RowIndex(self.folder, self.split(split).shards)
 
 
-def read_rows(
-    folder: Path, shards: list[Shard], columns: Sequence[str] | None = None
-) -> Iterator[dict[str, Any]]:
+def read_rows(folder: Path, shards: list[Shard], columns: Sequence[str] | None = None) -> Iterator[dict[str, Any]]:
     for shard in shards:
         with _reading(folder / shard.file) as file:
             count = 0

@@ -29,9 +29,7 @@ class ShardWriter:
 
     def add(self, row: dict[str, Any]) -> None:
         self._pending.append(row)
-        self._pending_bytes += sum(
-            len(cell["bytes"] or b"") for cell in row.values() if isinstance(cell, dict)
-        )
+        self._pending_bytes += sum(len(cell["bytes"] or b"") for cell in row.values() if isinstance(cell, dict))
         if self._pending_bytes >= GROUP_BYTES or len(self._pending) == GROUP_ROWS:
             self._flush()
             if self._file.tell() >= SHARD_BYTES:

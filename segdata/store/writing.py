@@ -44,11 +44,7 @@ def staging(name: str) -> Iterator[Path]:
             finally:
                 shutil.rmtree(folder, ignore_errors=True)
     except OSError as error:
-        fix = (
-            "Free some space"
-            if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-            else "Make it writable"
-        )
+        fix = "Free some space" if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) else "Make it writable"
         raise DataError(
             f"The store at {home()} could not be changed ({error}). {fix}, or set SEGDATA_HOME to another folder."
         ) from None

@@ -31,10 +31,7 @@ def audit(folder, files, **options):
 @pytest.fixture(scope="module")
 def real_images(real_data):
     """LCSD, and one year of each NAIP site: name -> (file, RGB)."""
-    found = {
-        path.name: (path.read_bytes(), np.asarray(Image.open(path)))
-        for path in real_data.glob("lcsd/JPEG*/*")
-    }
+    found = {path.name: (path.read_bytes(), np.asarray(Image.open(path))) for path in real_data.glob("lcsd/JPEG*/*")}
     for path in real_data.glob("geo/naip_cities/*_2020_*"):
         with rasterio.open(path) as raster:
             found[path.name] = path.read_bytes(), raster.read([1, 2, 3]).transpose(1, 2, 0)
@@ -66,9 +63,7 @@ def test_the_untouched_lcsd_is_clean(real_data):
 
 def test_the_same_ground_in_other_years(real_data, tmp_path):
     paths = sorted(real_data.glob("geo/naip_cities/*.tif"))
-    files = {
-        f"{'train' if '_2020_' in path.name else 'test'}/{path.name}": path.read_bytes() for path in paths
-    }
+    files = {f"{'train' if '_2020_' in path.name else 'test'}/{path.name}": path.read_bytes() for path in paths}
     sites = {name: re.sub(r"^\w+/|_20\d\d_", " ", name) for name in files}
     same = {frozenset(pair) for pair in combinations(files, 2) if sites[pair[0]] == sites[pair[1]]}
     result = audit(tmp_path, files)
@@ -102,9 +97,7 @@ def test_a_photo_shared_by_the_splits_of_a_prepared_dataset(tmp_path):
     segdata.prepare("ll_crackseg9k", "original", write_tree(tmp_path, files))
     result = segdata.audit("ll_crackseg9k", "original")
     assert result["counts"]["shared_photo"] == {"across": 1, "within": 1}
-    assert result["findings"][0]["evidence"] == "photo a_0" and pairs(result) == {
-        frozenset(["a_0_1", "a_0_2"])
-    }
+    assert result["findings"][0]["evidence"] == "photo a_0" and pairs(result) == {frozenset(["a_0_1", "a_0_2"])}
 
 
 @pytest.mark.parametrize(
@@ -118,11 +111,7 @@ def test_a_photo_shared_by_the_splits_of_a_prepared_dataset(tmp_path):
 def test_splits_are_found_at_any_depth(tmp_path, train, test):
     files = {f"{train}/a.png": PHOTOS[0], f"{train}/b.PNG": PHOTOS[1], f"{train}/c.png": PHOTOS[1]}
     files |= {f"{test}/a.png": PHOTOS[0], f"{test}/d.png": PHOTOS[2], "logo.png": PHOTOS[3]}
-    files |= {
-        f"{top}/{name}": PHOTOS[3]
-        for top in (train, test)
-        for name in ("masks/a.png", "a_mask.png", "._a.png")
-    }
+    files |= {f"{top}/{name}": PHOTOS[3] for top in (train, test) for name in ("masks/a.png", "a_mask.png", "._a.png")}
     for result in (
         audit(tmp_path / "train", files),
         audit(tmp_path / "zip", {"all.zip": zip_bytes(files)}, workers=1),
@@ -144,9 +133,7 @@ def test_each_of_several_paths_is_a_split(tmp_path):
 
 def test_split_lists_as_people_save_them(tmp_path):
     files = {f"photos/{name}.png": data for name, data in zip("abc", PHOTOS, strict=False)}
-    result = audit(
-        tmp_path, files | {"train.txt": b"\xef\xbb\xbfa \r\n\r\nphotos\\b.png", "val.txt": b"b\nc\n"}
-    )
+    result = audit(tmp_path, files | {"train.txt": b"\xef\xbb\xbfa \r\n\r\nphotos\\b.png", "val.txt": b"b\nc\n"})
     assert (result["splits"], pairs(result)) == ({"train": 2, "val": 2}, {frozenset(["photos/b.png"])})
     with pytest.raises(DataError, match=r"(?s)val\.txt.*z: 0 images"):
         audit(tmp_path, {"val.txt": b"z\n"})

@@ -30,9 +30,7 @@ def test_tiles_with_no_place_are_judged_by_their_edges(tmp_path):
         pixels, mask, _ = draw_town(town, 192)
         for top, left in np.ndindex(3, 3):
             window = np.s_[64 * top : 64 * top + 64, 64 * left : 64 * left + 64]
-            rows.append(
-                [encode(part[window]) for part in (pixels[..., :3], pixels[..., 3], mask * np.uint8(255))]
-            )
+            rows.append([encode(part[window]) for part in (pixels[..., :3], pixels[..., 3], mask * np.uint8(255))])
     files = {
         "train-00000-of-00001.parquet": hub_parquet(rows[::2]),
         "test-00000-of-00001.parquet": hub_parquet(rows[1::2]),

@@ -35,12 +35,9 @@ class World:
         self.wnids = [wnid for (wnid,) in lines("categories/ImageNetS_categories_im{}.txt")]
         # ImageNet's path -> ImageNet-S's
         self.val = {
-            split: dict(lines(f"mapping/ImageNetS_im{{}}_mapping_{split}.txt"))
-            for split in ("validation", "test")
+            split: dict(lines(f"mapping/ImageNetS_im{{}}_mapping_{split}.txt")) for split in ("validation", "test")
         }
-        self.semi = {
-            f"{path[10:19]}/{path[10:]}": path for path, _ in lines("names/ImageNetSemi_im{}_train.txt")
-        }
+        self.semi = {f"{path[10:19]}/{path[10:]}": path for path, _ in lines("names/ImageNetSemi_im{}_train.txt")}
         self._jpeg = image_bytes(np.full((6, 8, 3), 90, np.uint8), "JPEG")
 
     def photo(self, path):
@@ -52,9 +49,18 @@ class World:
 
     def train_photos(self):
         return {
-            path: self.photo(path)
-            for path in [*self.semi, "n01440764/n01440764_1.JPEG", "n01443537/n01443537_0.JPEG"]
+            path: self.photo(path) for path in [*self.semi, "n01440764/n01440764_1.JPEG", "n01443537/n01443537_0.JPEG"]
         }
+
+    def served(self):
+        """What the authors' hosts hold, by path."""
+
+        def path(url):
+            return "/" + url.split("/", 3)[3]
+
+        files = under(path(LISTS_URL), read_tree(self.lists))
+        files[path(NAMES_URL)] = (self.lists / "imagenet_synset_to_lemma.txt").read_bytes()
+        return files | {f"{path(MASKS_URL)}/{MASK_ZIPS[self.classes]}": zip_bytes(self.masks())}
 
     def masks(self):
         by_class = {}
@@ -83,9 +89,7 @@ def suffixed(files):
 
 def class_tars(files):
     wnids = {name[:9] for name in files}
-    return {
-        f"{wnid}.tar": tar_bytes(flat({n: c for n, c in files.items() if n[:9] == wnid})) for wnid in wnids
-    }
+    return {f"{wnid}.tar": tar_bytes(flat({n: c for n, c in files.items() if n[:9] == wnid})) for wnid in wnids}
 
 
 def parquet(files):
@@ -109,11 +113,7 @@ def kaggle(world):
 
 def toolbox(world):
     parts = {"validation": world.val["validation"], "test": world.val["test"], "train-semi": world.semi}
-    return {
-        f"ImageNetS50/{name}/{to}": world.photo(path)
-        for name, part in parts.items()
-        for path, to in part.items()
-    }
+    return {f"ImageNetS50/{name}/{to}": world.photo(path) for name, part in parts.items() for path, to in part.items()}
 
 
 FORMS = {
@@ -145,13 +145,7 @@ def parts(world, tmp_path):
 
 @pytest.fixture
 def mirror(world, monkeypatch):
-    def path(url):
-        return "/" + url.split("/", 3)[3]
-
-    files = under(path(LISTS_URL), read_tree(world.lists))
-    files[path(NAMES_URL)] = (world.lists / "imagenet_synset_to_lemma.txt").read_bytes()
-    files[f"{path(MASKS_URL)}/{MASK_ZIPS[50]}"] = zip_bytes(world.masks())
-    with FileServer(files) as server:
+    with FileServer(world.served()) as server:
         monkeypatch.setenv("SEGDATA_MIRROR", server.url)
         yield server
 
@@ -161,9 +155,7 @@ def assert_rows(world, splits=("validation", "test", "train_semi")):
     assert (list(data.record.splits), data.record.complete) == (list(splits), True)
     for split in splits:
         paths = world.semi if split == "train_semi" else world.val[split]
-        wanted = sorted(
-            (to[10:-5], to[:9], world.wnids.index(to[:9]) + 1, world.photo(at)) for at, to in paths.items()
-        )
+        wanted = sorted((to[10:-5], to[:9], world.wnids.index(to[:9]) + 1, world.photo(at)) for at, to in paths.items())
         rows = list(data.rows(split))
         assert [(row["id"], row["wnid"], row["label"], row["image"]["bytes"]) for row in rows] == wanted
         assert len(rows) == {"validation": 752, "test": 1682, "train_semi": 500}[split]
@@ -173,16 +165,12 @@ def assert_rows(world, splits=("validation", "test", "train_semi")):
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_of_imagenet_gives_the_same_rows(world, parts, tmp_path, form):
     assert sum(at[:9] != to[:9] for at, to in world.val["validation"].items()) == 136
-    result = segdata.prepare(
-        "imagenet_s", source=[*parts, write_tree(tmp_path / "photos", FORMS[form](world))]
-    )
+    result = segdata.prepare("imagenet_s", source=[*parts, write_tree(tmp_path / "photos", FORMS[form](world))])
     assert result["findings"] == []
     assert_rows(world)
 
 
-def test_with_no_source_only_the_needed_split_of_the_gated_hub_dataset_is_fetched(
-    world, mirror, hub, cli, monkeypatch
-):
+def test_with_no_source_only_the_needed_split_of_the_gated_hub_dataset_is_fetched(world, mirror, hub, cli, monkeypatch):
     hub.repos["ILSVRC/imagenet-1k"], hub.gated["ILSVRC/imagenet-1k"] = hub_files(world), "hf_right"
     assert "log in (401)" in cli("prepare", "imagenet_s", status=1).err
     monkeypatch.setenv("HF_TOKEN", "hf_wrong")
@@ -196,16 +184,12 @@ def test_with_no_source_only_the_needed_split_of_the_gated_hub_dataset_is_fetche
 
 
 def test_score_prepares_masks_by_itself_and_photos_can_be_added_later(world, mirror, cli, tmp_path):
-    predictions = write_tree(
-        tmp_path / "guess", {k: v for k, v in world.masks().items() if "validation" in k}
-    )
+    predictions = write_tree(tmp_path / "guess", {k: v for k, v in world.masks().items() if "validation" in k})
     shown = cli("score", predictions, "--dataset", "imagenet_s", "--supervision", "unsupervised").out
     assert "goldfish (n01443537)" in shown and "PASS" in shown and "validation: 752 images" in shown
     result = cli("score", predictions, "--dataset", "imagenet_s", "--json").json
     assert (result["miou"], result["complete"], result["published"]) == (1, True, [])
-    assert (
-        "not public" in cli("score", predictions, "--dataset", "imagenet_s", "--split", "test", status=2).err
-    )
+    assert "not public" in cli("score", predictions, "--dataset", "imagenet_s", "--split", "test", status=2).err
     cli("prepare", "imagenet_s", "--source", write_tree(tmp_path / "photos", world.val_photos()))
     assert_rows(world, ("validation", "test"))
     assert "drop 752 photos" in cli("prepare", "imagenet_s", "--masks-only", status=2).err
@@ -231,9 +215,7 @@ def test_s919_merges_classes_and_train_leaves_photos_in_their_folder(world, tmp_
         datasets.load_dataset("segdata/imagenet_s")
     data = datasets.load_dataset("segdata/imagenet_s", "s919", streaming=True)
     wanted = {at[10:-5]: to[:9] for at, to in merged.items()}
-    assert {
-        row["id"]: row["wnid"] for row in data["train"] if row["image"].size == (8, 6)
-    }.items() > wanted.items()
+    assert {row["id"]: row["wnid"] for row in data["train"] if row["image"].size == (8, 6)}.items() > wanted.items()
     for row in data["train_semi"]:
         mask = np.asarray(row["mask"])
         assert (row["wnid"], mask.dtype, set(mask.flat)) == (
@@ -292,14 +274,10 @@ def test_masks_of_another_config_are_refused(world, tmp_path):
 
 def test_lists_as_people_save_them_are_still_the_official_ones(world, parts, tmp_path):
     saved = {
-        name: b"\xef\xbb\xbf\r\n"
-        + b" \r\n".join(reversed(content.replace(b" ", b";").splitlines()))
-        + b"\r\n;\r\n"
+        name: b"\xef\xbb\xbf\r\n" + b" \r\n".join(reversed(content.replace(b" ", b";").splitlines())) + b"\r\n;\r\n"
         for name, content in read_tree(world.lists).items()
         if "im50" in name
     }
     clean = segdata.prepare("imagenet_s", source=parts, masks_only=True)
-    other = segdata.prepare(
-        "imagenet_s", source=[write_tree(tmp_path / "lists", saved), parts[1]], masks_only=True
-    )
+    other = segdata.prepare("imagenet_s", source=[write_tree(tmp_path / "lists", saved), parts[1]], masks_only=True)
     assert (other["configs"], other["findings"]) == (clean["configs"], [])

@@ -84,9 +84,7 @@ PACKAGINGS = {
     "loader": loader_layout,
     "aug folder": lambda: {k.replace("Class/", "ClassAug/"): v for k, v in loader_layout().items()},
     "deep": lambda: {f"Données/LCSD 2/LCSD/{k}": v for k, v in crack_files().items()},
-    "upper case": lambda: {
-        k.replace(".png", ".PNG").replace("mask", "Mask"): v for k, v in crack_files().items()
-    },
+    "upper case": lambda: {k.replace(".png", ".PNG").replace("mask", "Mask"): v for k, v in crack_files().items()},
     "zip": lambda: {"a.ZIP": zip_bytes(loader_layout())},
     "zip beside its copy": lambda: {"a.zip": zip_bytes(loader_layout())} | loader_layout(),
     "macos zip": lambda: {
@@ -102,9 +100,7 @@ LISTS = {
     "file names": "c008.jpg\nC009.PNG\nc010.png\nc011.png\n",
     "paths": 'JPEGImages\\c008.jpg masks\\c008.png\n/a/c009.jpg,/b/c009.png\n"c010";\nc011;1\n',
 }
-PACKAGINGS |= {
-    name: lambda text=text: loader_layout() | {"ImageSets/val.txt": text} for name, text in LISTS.items()
-}
+PACKAGINGS |= {name: lambda text=text: loader_layout() | {"ImageSets/val.txt": text} for name, text in LISTS.items()}
 
 
 @pytest.mark.parametrize("packaging", PACKAGINGS)
@@ -122,9 +118,7 @@ def test_symlinked_folders_are_followed_and_a_loop_is_not(tmp_path):
     (tmp_path / "view").mkdir()
     for name, target in (("train", real / "train"), ("val", real / "val"), ("again", tmp_path / "view")):
         (tmp_path / "view" / name).symlink_to(target)
-    assert digest(segdata.prepare("lcsd", source=tmp_path / "view")) == digest(
-        segdata.prepare("lcsd", source=real)
-    )
+    assert digest(segdata.prepare("lcsd", source=tmp_path / "view")) == digest(segdata.prepare("lcsd", source=real))
 
 
 def test_only_a_wholly_absent_part_is_downloaded(tmp_path, hub):

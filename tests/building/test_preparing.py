@@ -56,9 +56,7 @@ def test_all_findings_come_in_one_pass_and_stop_prepare(tmp_path, cli):
     files["val/mask/c008.png"] = image_bytes(np.eye(64, dtype=np.uint8))
     files |= {f"val/{kind}/c006.png": files[f"train/{kind}/c006.png"] for kind in ("image", "mask")}
     result = cli("validate", "lcsd", "--source", write_tree(tmp_path, files), "--json", status=1).json
-    assert sorted(
-        (f["kind"], Path(f["file"]).stem) for f in result["findings"] if f["severity"] == "error"
-    ) == [
+    assert sorted((f["kind"], Path(f["file"]).stem) for f in result["findings"] if f["severity"] == "error") == [
         ("bad mask", "c002"),
         ("bad mask", "c004"),
         ("doubled id", "c005"),
@@ -75,9 +73,7 @@ def test_all_findings_come_in_one_pass_and_stop_prepare(tmp_path, cli):
 
 def test_a_sound_subset_is_marked_in_its_card_and_its_scores(tmp_path, cli):
     write_tree(tmp_path, crack_files())
-    assert (
-        "test has 4 sound rows, and the benchmark has 41" in cli("prepare", "lcsd", "--source", tmp_path).err
-    )
+    assert "test has 4 sound rows, and the benchmark has 41" in cli("prepare", "lcsd", "--source", tmp_path).err
     card = Path("segdata/lcsd/README.md").read_text()
     assert "**This copy is incomplete**" in card and "| test | 4 | 41 |" in card and str(tmp_path) not in card
     shown = cli("score", tmp_path / "val/mask", "--dataset", "lcsd").out
@@ -156,9 +152,7 @@ def test_without_the_right_to_symlink_a_copy_of_the_card_is_kept_fresh(tmp_path,
 
 def test_list_and_remove(tiny, cli):
     held = {entry["name"]: entry for entry in cli("list", "--json").json["datasets"]}
-    assert (
-        held["tiny"]["bytes"] > 0 and not held["lcsd"]["prepared"] and held["lcsd"]["license"] == "Apache-2.0"
-    )
+    assert held["tiny"]["bytes"] > 0 and not held["lcsd"]["prepared"] and held["lcsd"]["license"] == "Apache-2.0"
     assert "cracknex_eval" in cli("list").out
     cli("remove", "tiny")
     assert read_tree(tiny) == crack_files()

@@ -5,13 +5,18 @@ import pytest
 
 import segdata
 from segdata.builders.imagenet_s import ImagenetS
+from segdata.builders.parkseg12k import Parkseg12k
+from tests.builders.parkseg12k.test_parquet import TRAIN, town_rows
 from tests.files import crack_files, python, write_tree
+from tests.geo import hub_parquet
 
 pytestmark = pytest.mark.filterwarnings("ignore::segdata.SegdataWarning")
 SUMMARY = """
 import datasets, hashlib, json, sys
 data = datasets.load_dataset(sys.argv[1])
-print(json.dumps({split: [[r["id"], hashlib.md5(r["image"].tobytes() + r["mask"].tobytes()).hexdigest()] for r in rows] for split, rows in data.items()}))
+def summary(row):
+    return row["id"], hashlib.md5(row["image"].tobytes() + row["mask"].tobytes()).hexdigest()
+print(json.dumps({split: list(map(summary, rows)) for split, rows in data.items()}))
 """
 
 
@@ -28,8 +33,7 @@ def test_what_is_published_loads_back_the_same_and_holds_no_local_path(tiny, hub
         assert os.path.basename(path).encode() not in sent
     elsewhere = os.environ | {"HF_HOME": str(tmp_path / "other machine")}
     remote, local = (
-        json.loads(python("-c", SUMMARY, name, env=elsewhere).stdout)
-        for name in ("me/cracks", "segdata/tiny")
+        json.loads(python("-c", SUMMARY, name, env=elsewhere).stdout) for name in ("me/cracks", "segdata/tiny")
     )
     assert remote == local and len(remote["train"]) == 8
 
@@ -51,17 +55,21 @@ def test_a_public_or_occupied_repository_is_not_written_to_by_default(tiny, hub)
     assert hub.repos["me/old"] == {"README.md": b"mine"}
 
 
-def test_terms_and_local_paths_stop_an_upload_before_any_request(hub, tmp_path, monkeypatch):
+def test_terms_and_local_paths_stop_an_upload_before_any_request(hub, tmp_path):
     segdata.prepare("imagenet_s", source=ImagenetS.standin(tmp_path).source, name="own", splits="train")
     with pytest.raises(segdata.UsageError, match="paths on this machine"):
         segdata.publish("own", "me/photos")
-    segdata.prepare("lcsd", source=write_tree(tmp_path / "cracks", crack_files()))
-    monkeypatch.setattr("segdata.builders.lcsd.Lcsd.REDISTRIBUTABLE", False)
-    with pytest.raises(segdata.UsageError, match="do not allow a public copy"):
-        segdata.publish("lcsd", "me/photos", public=True)
+    segdata.prepare("parkseg12k", source=write_tree(tmp_path / "hub", {TRAIN: hub_parquet(town_rows())}))
+    segdata.export("parkseg12k", "exported")
+    segdata.prepare("parkseg12k", source="exported", name="renamed")
+    for name in ("own", "parkseg12k", "renamed"):
+        with pytest.raises(segdata.UsageError, match="do not allow a public copy"):
+            segdata.publish(name, "me/photos", public=True)
     assert hub.requests == []
-    assert [
-        name
-        for name in ("imagenet_s", "ll_crackseg9k", "parkseg12k")
-        if segdata.building.registry.find_builder(name).REDISTRIBUTABLE
-    ] == []
+
+
+def test_a_users_own_geotiffs_may_be_public(hub, tmp_path):
+    standin = Parkseg12k.standin(tmp_path)
+    segdata.prepare("parkseg12k", source=standin.source, name="lots", **standin.prepare_options)
+    assert not segdata.publish("lots", "me/lots", public=True)["private"]
+    assert not any(str(tmp_path).encode() in content for content in hub.repos["me/lots"].values())

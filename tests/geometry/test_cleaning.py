@@ -98,9 +98,7 @@ def test_real_buildings_and_roads_go_and_aisles_stay(real_data, place):
     x, y = grid.to_map(np.indices((400, 400))[::-1].reshape(2, -1).T + 0.5).T
     built = shapely.contains_xy(shapely.union_all([shape for shape, _ in shapes("buildings")]), x, y)
     streets = [
-        line.buffer(
-            road_width(tags["highway"], tags.get("lanes"), tags.get("oneway"), 3.5) / 2, cap_style="flat"
-        )
+        line.buffer(road_width(tags["highway"], tags.get("lanes"), tags.get("oneway"), 3.5) / 2, cap_style="flat")
         for line, tags in shapes("roads")
     ]
     paved = shapely.contains_xy(shapely.union_all(streets), x, y)

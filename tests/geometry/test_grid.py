@@ -8,9 +8,7 @@ from tests.geo import UTM, grid_at
 
 
 def test_a_grid_survives_its_columns_to_the_last_digit():
-    grid = Grid(
-        5, 7, "EPSG:26911", Transform(0.6000000000000106, 0, 390114.00000000285, 0, -0.6, 3737575.19999999)
-    )
+    grid = Grid(5, 7, "EPSG:26911", Transform(0.6000000000000106, 0, 390114.00000000285, 0, -0.6, 3737575.19999999))
     columns = grid.columns()
     assert Grid.from_columns(5, 7, columns["crs"], columns["transform"]) == grid
     assert Grid(5, 7).columns() == {"crs": None, "transform": None, "bbox": None}

@@ -14,9 +14,7 @@ NEAR, FAR = shapely.box(0, 0, 9, 9), shapely.box(5000, 0, 5009, 9)
 
 def write_layer(path, **options):
     wkb = shapely.to_wkb([from_pixels(shape, UTM, "EPSG:3857") for shape in (NEAR, FAR)])
-    pyogrio.raw.write(
-        path, wkb, [np.array([1, 2])], ["N"], crs="EPSG:3857", geometry_type="Polygon", **options
-    )
+    pyogrio.raw.write(path, wkb, [np.array([1, 2])], ["N"], crs="EPSG:3857", geometry_type="Polygon", **options)
     return path
 
 
@@ -54,9 +52,10 @@ def test_files_that_cannot_be_used_say_why(tmp_path):
 
 
 @pytest.mark.parametrize(("old", "new"), [('"Feature"', '"feature"'), ("[[[3.0,", "[[[null,")])
-def test_a_malformed_feature_is_not_skipped(tmp_path, old, new):
+@pytest.mark.parametrize("padding", [0, 3_000_000])
+def test_a_malformed_feature_is_not_skipped(tmp_path, old, new, padding):
     path = write_geojson(tmp_path / "lots.geojson", [shapely.box(1, 2, 3, 4), shapely.box(5, 6, 7, 8)])
-    path.write_text(path.read_text().replace(old, new, 1))
+    path.write_text(path.read_text().replace(old, new, 1) + " " * padding)
     with pytest.raises(DataError, match="Feature 1 of"):
         read_features(path, near=[[0, 0, 9, 9]])
 

@@ -6,9 +6,7 @@ from segdata.grouping.edges import match_edges, tile_edges
 
 
 def mosaic(seed, rows=3, columns=4, height=24, width=32):
-    noise = gaussian_filter(
-        np.random.default_rng(seed).normal(size=(rows * height, columns * width, 4)), (2, 2, 0)
-    )
+    noise = gaussian_filter(np.random.default_rng(seed).normal(size=(rows * height, columns * width, 4)), (2, 2, 0))
     scene = (128 + 40 * noise / noise.std()).clip(0, 255).astype(np.uint8)
     return [tile for strip in np.vsplit(scene, rows) for tile in np.hsplit(strip, columns)]
 

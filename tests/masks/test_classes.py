@@ -62,9 +62,7 @@ def test_ambiguous_and_wrong_ids_are_refused(mask, words):
 
 def test_options_settle_palettes_and_ignored_pixels():
     assert np.array_equal(read(image_bytes(SMALL, palette=OTHER), palette="index").dense(), SMALL)
-    assert np.array_equal(
-        read(image_bytes(SMALL % 2, palette=VOC[:2]), palette="colour").dense(), SMALL % 2 * 128
-    )
+    assert np.array_equal(read(image_bytes(SMALL % 2, palette=VOC[:2]), palette="colour").dense(), SMALL % 2 * 128)
     assert np.array_equal(read(SMALL, ignore_index=3).dense(), np.array([0, 1, 2, 1000])[SMALL])
 
 

@@ -20,11 +20,7 @@ NOISE = np.random.default_rng(0).integers(0, 256, (37, 29, 3), np.uint8)
 
 @pytest.mark.parametrize("mode", ["1", "L", "LA", "P", "RGB", "RGBA", "I;16"])
 def test_png_samples_are_those_that_pillow_reads(mode):
-    data = (
-        image_bytes(NOISE[..., 0].astype(np.uint16) * 251)
-        if mode == "I;16"
-        else image_bytes(NOISE, mode=mode)
-    )
+    data = image_bytes(NOISE[..., 0].astype(np.uint16) * 251) if mode == "I;16" else image_bytes(NOISE, mode=mode)
     assert np.array_equal(decode_png(data)[0], Image.open(io.BytesIO(data)))
 
 
@@ -52,9 +48,7 @@ def test_an_interlaced_png_is_read():
     assert np.array_equal(decode_png(data)[0], grey)
 
 
-@pytest.mark.parametrize(
-    "samples", [NOISE, NOISE[..., 0], NOISE[..., 0].astype(np.uint16) * 257, NOISE[:1, :1, 0]]
-)
+@pytest.mark.parametrize("samples", [NOISE, NOISE[..., 0], NOISE[..., 0].astype(np.uint16) * 257, NOISE[:1, :1, 0]])
 def test_pillow_reads_what_is_encoded(samples):
     assert np.array_equal(Image.open(io.BytesIO(encode_png(samples))), samples)
 

@@ -19,9 +19,7 @@ def class_ious(pairs, classes, boundary):
     """Each class's IoU and reference pixels, over (prediction, reference, which pixels count)."""
     shared, union, present = np.zeros((3, classes + 1))
     for prediction, reference, counted in pairs:
-        in_prediction, in_reference = (
-            counted & band(m) if boundary else counted for m in (prediction, reference)
-        )
+        in_prediction, in_reference = (counted & band(m) if boundary else counted for m in (prediction, reference))
         for label in range(classes + 1):
             guess, truth = in_prediction & (prediction == label), in_reference & (reference == label)
             shared[label] += (guess & truth).sum()
@@ -54,9 +52,7 @@ def slow_scores(predictions, references, classes, beta_squared=0.3, mask_thresho
         found.append(bool((guess > 0).any()) and np.bincount(guess[guess > 0]).argmax() in truth)
         overlap = ((guess > 0) & (truth > 0)).sum()
         precision, recall = overlap / max((guess > 0).sum(), 1), overlap / max((truth > 0).sum(), 1)
-        f_betas.append(
-            (1 + beta_squared) * precision * recall / (beta_squared * precision + recall) if overlap else 0
-        )
+        f_betas.append((1 + beta_squared) * precision * recall / (beta_squared * precision + recall) if overlap else 0)
         right.append(truth.size == 0 or (guess == truth).mean() >= mask_threshold)
     return scores | {
         "image_accuracy": np.mean(found),

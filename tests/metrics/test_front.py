@@ -26,9 +26,7 @@ def test_scores_are_those_of_scikit_learn(load, masks):
     result = load().compute(predictions=list(masks[0] * 255), references=list(masks[1]))
     guess, truth = masks.reshape(2, -1)
     empty = float((guess == truth).all())
-    per_image = [
-        metrics.jaccard_score(t.ravel(), g.ravel(), zero_division=1) for g, t in zip(*masks, strict=True)
-    ]
+    per_image = [metrics.jaccard_score(t.ravel(), g.ravel(), zero_division=1) for g, t in zip(*masks, strict=True)]
     wanted = {
         "miou": np.mean(per_image),
         "fb_iou": metrics.jaccard_score(truth, guess, labels=[False, True], average="macro", zero_division=1),
@@ -41,9 +39,7 @@ def test_scores_are_those_of_scikit_learn(load, masks):
 
 
 def test_ignored_pixels_count_nowhere(load):
-    result = load(ignore_index=9).compute(
-        predictions=[[[1, 1, 0, 1]], [[1]]], references=[[[1, 9, 9, 0]], [[9]]]
-    )
+    result = load(ignore_index=9).compute(predictions=[[[1, 1, 0, 1]], [[1]]], references=[[[1, 9, 9, 0]], [[9]]])
     assert (result["miou"], result["fb_iou"], result["recall"]) == (0.5, 0.25, 1)
 
 
@@ -138,13 +134,8 @@ for share, factor in ((rows[rank::2], 1), (official[rank::2], 1), (official * ra
 
 
 def test_two_processes_score_several_rounds_under_one_id(lcsd):
-    ranks = [
-        subprocess.Popen([sys.executable, "-c", RANK, str(rank), lcsd], stdout=subprocess.PIPE)
-        for rank in (0, 1)
-    ]
-    first, second = (
-        [json.loads(line) for line in rank.communicate(timeout=200)[0].splitlines()] for rank in ranks
-    )
+    ranks = [subprocess.Popen([sys.executable, "-c", RANK, str(rank), lcsd], stdout=subprocess.PIPE) for rank in (0, 1)]
+    first, second = ([json.loads(line) for line in rank.communicate(timeout=200)[0].splitlines()] for rank in ranks)
     assert second == [None] * 3
     assert np.array(first) == pytest.approx(
         np.array([[0.2102350165, 0.5141060943], [0.2136125789, 0.5144239857], [0, 0.4822484375]]), abs=1e-9

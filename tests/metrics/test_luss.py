@@ -65,8 +65,7 @@ def test_fitting_undoes_a_renumbering_and_so_does_the_saved_file(real_data, cli,
     assert (fitted["match_total"], fitted["miou"]) == (730, pytest.approx(0.4765224, abs=1e-5))
     assert metric.compute(match="fit")["miou"] == fitted["miou"]
     assert (
-        cli("score", tmp_path / "shifted", *against(folder, 80), "--match", "match.json").json["miou"]
-        == fitted["miou"]
+        cli("score", tmp_path / "shifted", *against(folder, 80), "--match", "match.json").json["miou"] == fitted["miou"]
     )
     shutil.copy("match.json", tmp_path / "shifted")
     submitted = cli("score", tmp_path / "shifted", *against(folder, 80)).json
@@ -195,9 +194,7 @@ def test_a_matching_as_people_save_it(folders, text):
     ],
 )
 def test_a_bad_matching_in_a_submission_is_refused(folders, cli, text, message):
-    files = {path.name: path.read_bytes() for path in (folders / "predictions").iterdir()} | {
-        "match.json": text
-    }
+    files = {path.name: path.read_bytes() for path in (folders / "predictions").iterdir()} | {"match.json": text}
     write_tree(folders, {"submission.zip": zip_bytes(files)})
     assert message in cli("score", folders / "submission.zip", *against(folders, 5), status=1).err
 

@@ -32,9 +32,7 @@ def block(top, bottom, left, right):
 def sklearn_scores(guesses, truths):
     guess, truth = np.ravel(guesses), np.ravel(truths)
     background, parking = jaccard_score(truth, guess, average=None)
-    each = [
-        jaccard_score(t.ravel(), g.ravel(), average="macro") for g, t in zip(guesses, truths, strict=True)
-    ]
+    each = [jaccard_score(t.ravel(), g.ravel(), average="macro") for g, t in zip(guesses, truths, strict=True)]
     return {
         "miou": (background + parking) / 2,
         "pixel_accuracy": accuracy_score(truth, guess),
@@ -104,9 +102,7 @@ def test_each_stage_is_scored_the_same_from_arrays_folders_and_datasets(tmp_path
     options = {"postprocess": "paper", **files}
     results = [
         load(**options).compute(predictions=[guess], rows=[row_at("a", truth)]),
-        segdata.score(
-            tmp_path / "a.png", references=tmp_path / "own/masks", metric="parkseg12k_eval", **options
-        ),
+        segdata.score(tmp_path / "a.png", references=tmp_path / "own/masks", metric="parkseg12k_eval", **options),
         segdata.score(tmp_path / "a.png", "own", "published", html=tmp_path / "report.html", **options),
     ]
     stages = {

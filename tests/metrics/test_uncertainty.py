@@ -9,7 +9,7 @@ from segdata.metrics.registry import find_metric
 from segdata.metrics.summary import summarize
 from segdata.metrics.units import Units
 
-TRIALS, RESAMPLES = 500, 400
+TRIALS, RESAMPLES = 1000, 500
 CRACKS = find_metric("cracknex_eval")()
 
 
@@ -26,9 +26,7 @@ def binary_rows(random, units, most_images=1, seeds=0, systems=1):
             counts = np.column_stack([found, 1.5 * (1 - found), 1 - found]) * present[:, None]
             counts = np.column_stack([counts, 160_000 - counts.sum(axis=1)]).astype(int).tolist()
             tag = EpisodeTag("", 1, seed, 0) if seeds else None
-            rows += [
-                Row(line, 0, id=str(at), unit=str(unit[at]), episode=tag) for at, line in enumerate(counts)
-            ]
+            rows += [Row(line, 0, id=str(at), unit=str(unit[at]), episode=tag) for at, line in enumerate(counts)]
         made.append(rows)
     return made
 
@@ -54,15 +52,10 @@ def coverage_and_rejections(metric, simulate, population, keys):
     for _ in range(TRIALS):
         first, second = (Units(metric, rows) for rows in simulate(random))
         ends = uncertainty.intervals(first, resamples=RESAMPLES)
-        gaps = uncertainty.intervals(
-            first, lambda w, a=first, b=second: b.weighted(w) - a.weighted(w), RESAMPLES
-        )
+        gaps = uncertainty.intervals(first, lambda w, a=first, b=second: b.weighted(w) - a.weighted(w), RESAMPLES)
         chances = uncertainty.p_values(first, second, RESAMPLES)
         tallies.append(
-            [
-                [ends[k][0] <= truth[k] <= ends[k][1], gaps[k][0] <= 0 <= gaps[k][1], chances[k] < 0.05]
-                for k in keys
-            ]
+            [[ends[k][0] <= truth[k] <= ends[k][1], gaps[k][0] <= 0 <= gaps[k][1], chances[k] < 0.05] for k in keys]
         )
     return np.mean(tallies, axis=0).T
 

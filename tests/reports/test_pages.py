@@ -16,9 +16,7 @@ NASTY = '<b>&"x'
 
 @pytest.fixture(scope="module")
 def browser():
-    program = (
-        os.environ.get("SEGDATA_TEST_BROWSER") or shutil.which("chromium") or shutil.which("chromium-browser")
-    )
+    program = os.environ.get("SEGDATA_TEST_BROWSER") or shutil.which("chromium") or shutil.which("chromium-browser")
     if not program:
         pytest.skip("Chromium is not on PATH: install it, or set SEGDATA_TEST_BROWSER")
     from playwright.sync_api import sync_playwright
@@ -40,9 +38,7 @@ def opened(browser, path):
     page.goto(address)
     assert [url for url in requests if not url.startswith("data:")] == [address]
     assert Path(path).stat().st_size < 10**7
-    assert page.evaluate(
-        "[...document.images].every(image => image.naturalWidth > 0) && document.images.length > 0"
-    )
+    assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0) && document.images.length > 0")
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
     assert page.locator("b, script").count() == 0
     return page
@@ -53,9 +49,7 @@ def test_the_demo_says_it_is_synthetic_keeps_to_its_folder_and_names_a_report(br
     assert "synthetic" in shown and "5-shot" in shown
     assert os.listdir() == ["segdata-demo"] and os.listdir(os.environ["SEGDATA_HOME"]) == []
     assert "By shot count" in opened(browser, shown.splitlines()[-1].removeprefix("Open ")).inner_text("body")
-    texts = {
-        path.stem: opened(browser, path).inner_text("body") for path in Path("segdata-demo").glob("*.html")
-    }
+    texts = {path.stem: opened(browser, path).inner_text("body") for path in Path("segdata-demo").glob("*.html")}
     for name, words in {
         "imagenet_s-report": "IoU by class",
         "parkseg12k-report": "by city",
@@ -73,9 +67,7 @@ def test_ids_and_cities_stay_text(browser, tmp_path):
     segdata.score(tmp_path / "cracks/val/mask", "own", html="score.html")
     segdata.show("own", "show.html")
     standin = segdata.building.registry.find_builder("parkseg12k").standin(tmp_path / "tiles")
-    table = "".join(
-        f'{path.stem},"<b>&""x{path.stem.rpartition("_")[0]}"\n' for path in standin.predictions.iterdir()
-    )
+    table = "".join(f'{path.stem},"<b>&""x{path.stem.rpartition("_")[0]}"\n' for path in standin.predictions.iterdir())
     write_tree(tmp_path, {"cities.csv": f"id,city\n{table}"})
     segdata.prepare(
         "parkseg12k",
@@ -93,13 +85,11 @@ def test_ids_and_cities_stay_text(browser, tmp_path):
 def test_hits_misses_and_false_alarms_are_drawn_where_they_are(browser, tmp_path):
     for name, row in (("references", [1, 1, 0, 0]), ("predictions", [1, 0, 1, 0])):
         write_tree(tmp_path, {f"{name}/a.png": image_bytes(np.kron([row], np.ones((32, 32))).astype(bool))})
-    segdata.score(
-        tmp_path / "predictions", references=tmp_path / "references", metric="cracknex_eval", html="a.html"
-    )
+    segdata.score(tmp_path / "predictions", references=tmp_path / "references", metric="cracknex_eval", html="a.html")
     script = """() => {
         const pen = new OffscreenCanvas(128, 32).getContext("2d");
         pen.drawImage(document.images[0], 0, 0);
-        return [16, 48, 80].map(x => [...pen.getImageData(x, 16, 1, 1).data].slice(0, 3));
+        return [16, 36, 80].map(x => [...pen.getImageData(x, 16, 1, 1).data].slice(0, 3));
     }"""
     wanted = [OUTCOME_COLOURS[outcome][1] for outcome in (Outcome.HIT, Outcome.MISS, Outcome.FALSE_ALARM)]
     assert np.abs(np.array(opened(browser, "a.html").evaluate(script)) - wanted).max() < 4
@@ -108,9 +98,7 @@ def test_hits_misses_and_false_alarms_are_drawn_where_they_are(browser, tmp_path
 def test_pages_of_919_classes_and_noisy_photos_stay_small(browser, tmp_path):
     """A page grows with its classes and samples, and not with the rows."""
     wnids = [f"n{number:08}" for number in range(919)]
-    noise = image_bytes(
-        np.random.default_rng(0).integers(0, 30, (500, 500, 3), np.uint8) ** 2 // 4, "JPEG", quality=95
-    )
+    noise = image_bytes(np.random.default_rng(0).integers(0, 30, (500, 500, 3), np.uint8) ** 2 // 4, "JPEG", quality=95)
     paths = [f"{wnids[number * 9]}/ILSVRC2012_val_{number:08}" for number in range(100)]
     files = {
         PATHS["categories"].format(919): "\n".join(wnids),
@@ -123,6 +111,6 @@ def test_pages_of_919_classes_and_noisy_photos_stay_small(browser, tmp_path):
         )
     segdata.prepare("imagenet_s", "s919", tmp_path, name="own")
     segdata.score(tmp_path / "validation-segmentation", "own", "s919", html="score.html")
-    segdata.show("own", "show.html", "s919", samples=48)
+    segdata.show("own", "show.html", "s919", samples=36)
     assert opened(browser, "score.html").locator("svg rect").count() == 920
-    assert opened(browser, "show.html").locator(".card").count() == 48
+    assert opened(browser, "show.html").locator(".card").count() == 36

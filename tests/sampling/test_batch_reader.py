@@ -30,9 +30,7 @@ def test_batches_hold_what_stock_iteration_gives(dataset, tmp_path):
 def test_the_order_depends_on_seed_and_epoch_alone(tiny):
     reader = BatchReader("tiny", batch_size=3)
     first = order(reader)
-    assert (
-        first == order(reader) == order(BatchReader("tiny", workers=0)) != order(BatchReader("tiny", seed=1))
-    )
+    assert first == order(reader) == order(BatchReader("tiny", workers=0)) != order(BatchReader("tiny", seed=1))
     reader.set_epoch(1)
     assert order(reader) != first and sorted(order(reader)) == order(BatchReader("tiny", shuffle=False))
 

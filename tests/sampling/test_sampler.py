@@ -28,19 +28,13 @@ def test_the_episodes_are_frozen(tiny, tmp_path):
     backwards = write_tree(tmp_path / "other", {"a.zip": zip_bytes(dict(reversed(crack_files().items())))})
     segdata.prepare("lcsd", source=backwards, name="other", workers=0)
     command = ("-m", "segdata", "episodes", "other", "--shots", 5, "--shots", 1, "--out", "e.json", "--json")
-    assert (
-        json.loads(python(*command, env=os.environ | {"PYTHONHASHSEED": "4321"}).stdout)["digest"] == DIGEST
-    )
+    assert json.loads(python(*command, env=os.environ | {"PYTHONHASHSEED": "4321"}).stdout)["digest"] == DIGEST
 
 
-@pytest.mark.parametrize(
-    ("protocol", "queries", "pool"), [("cross_light", 41, "train"), ("official", 40, "test")]
-)
+@pytest.mark.parametrize(("protocol", "queries", "pool"), [("cross_light", 41, "train"), ("official", 40, "test")])
 def test_both_protocols_on_the_real_data(lcsd, real_data, protocol, queries, pool):
     drawn = {e["id"]: e for e in segdata.episodes("lcsd", protocol=protocol)["episodes"]}
-    allowed = set((real_data / f"lcsd/ImageSets/{pool.replace('test', 'val')}.txt").read_text().split()) - {
-        "LCSD_0263"
-    }
+    allowed = set((real_data / f"lcsd/ImageSets/{pool.replace('test', 'val')}.txt").read_text().split()) - {"LCSD_0263"}
     assert len(drawn) == 10 * queries
     assert ("1shot-seed0-LCSD_0263" in drawn) == (protocol == "cross_light")
     for id_, episode in drawn.items():
@@ -111,9 +105,7 @@ def test_a_file_rebuilds_the_sampler_unless_it_or_the_data_changed(tiny, tmp_pat
         "query": "c008",
         "supports": ids(sampler[0])[1:],
     }
-    path.write_bytes(
-        b"\xef\xbb\xbf" + json.dumps(held, indent=4, sort_keys=True).replace("\n", " \r\n\r\n").encode()
-    )
+    path.write_bytes(b"\xef\xbb\xbf" + json.dumps(held, indent=4, sort_keys=True).replace("\n", " \r\n\r\n").encode())
     assert [ids(e) for e in EpisodeSampler.from_file(path)] == [ids(e) for e in sampler]
     segdata.prepare("tiny", source=write_tree(tiny, crack_files(shade=1)))
     with pytest.raises(segdata.DataError, match="other data"):
@@ -136,24 +128,17 @@ def test_training_episodes_are_seeded_flips_and_crops_of_train(tiny):
         sampler.set_epoch(epoch)
         for index, episode in enumerate(sampler):
             assert (
-                np.array_equal(episode.query.image, sampler[epoch, index].query.image)
-                and len(set(ids(episode))) == 4
+                np.array_equal(episode.query.image, sampler[epoch, index].query.image) and len(set(ids(episode))) == 4
             )
             for one in (episode.query, *episode.supports):
                 whole = np.dstack([plain[one.id].image, plain[one.id].mask])
                 cuts = {(x, step): whole[:, x : x + 50][:, ::step] for x in range(15) for step in (1, -1)}
                 [cut] = [
-                    key
-                    for key, pixels in cuts.items()
-                    if np.array_equal(pixels, np.dstack([one.image, one.mask]))
+                    key for key, pixels in cuts.items() if np.array_equal(pixels, np.dstack([one.image, one.mask]))
                 ]
                 seen.add(cut)
     assert len(seen) > 20
-    assert (
-        ids(sampler[0, 0])
-        != ids(sampler[1, 0])
-        != ids(EpisodeSampler("tiny", training=True, shots=3, seed=1)[1, 0])
-    )
+    assert ids(sampler[0, 0]) != ids(sampler[1, 0]) != ids(EpisodeSampler("tiny", training=True, shots=3, seed=1)[1, 0])
     with pytest.raises(segdata.UsageError, match="evaluation episode"):
         evaluate.load("segdata/cracknex_eval").add(prediction=episode.query.mask, episode=episode)
 

@@ -16,8 +16,7 @@ def counts(folder, real_data):
     found = []
     for path in sorted(folder.iterdir()):
         guess, truth = (
-            np.asarray(Image.open(place / path.name)) > 0
-            for place in (folder, real_data / "lcsd/SegmentationClass")
+            np.asarray(Image.open(place / path.name)) > 0 for place in (folder, real_data / "lcsd/SegmentationClass")
         )
         found.append([(guess & truth).sum(), (guess | truth).sum()])
     return np.array(found).T
@@ -31,9 +30,7 @@ def test_intervals_and_the_paired_test_agree_with_scipy_on_the_real_predictions(
     settings = {"rng": 0, "n_resamples": 20_000}
 
     def interval(samples, statistic):
-        ends = stats.bootstrap(
-            samples, statistic, paired=True, method="percentile", **settings
-        ).confidence_interval
+        ends = stats.bootstrap(samples, statistic, paired=True, method="percentile", **settings).confidence_interval
         return pytest.approx(list(ends), abs=0.08 * (ends.high - ends.low))
 
     found = segdata.score(lcsd, "lcsd")["intervals"]

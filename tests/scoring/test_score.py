@@ -37,9 +37,7 @@ def test_the_known_answers_come_out_of_both_fronts_in_every_form(guesses, form, 
     truths = {row["id"]: row["mask"] for row in segdata.load("lcsd", split="test")}
     metric = evaluate.load("segdata/cracknex_eval")
     for wanted, ids, keep in ((ALL, guesses, True), (OFFICIAL, official, True), (NOTHING, official, False)):
-        files = {
-            f"run/{id_}.{'npy' if form == 'npy' else 'png'}": FORMS[form](guesses[id_] & keep) for id_ in ids
-        }
+        files = {f"run/{id_}.{'npy' if form == 'npy' else 'png'}": FORMS[form](guesses[id_] & keep) for id_ in ids}
         folder = write_tree(tmp_path / str(wanted), files)
         place = write_tree(tmp_path, {"p.zip": zip_bytes(files)}) / "p.zip" if form == "zip" else folder
         printed = cli("score", place, "--dataset", "lcsd", "--subset", *ids, "--json").json
@@ -52,9 +50,7 @@ def test_the_known_answers_come_out_of_both_fronts_in_every_form(guesses, form, 
 def test_add_add_batch_and_combine_agree(guesses, combined):
     rows = list(segdata.load("lcsd", split="test"))
     official = [row for row in rows if row["id"] != "LCSD_0263"]
-    metric = (evaluate.combine if combined else lambda names: evaluate.load(*names))(
-        ["segdata/cracknex_eval"]
-    )
+    metric = (evaluate.combine if combined else lambda names: evaluate.load(*names))(["segdata/cracknex_eval"])
     for wanted, part, keep in ((ALL, rows, True), (OFFICIAL, official, True), (NOTHING, official, False)):
         for row in part[:9]:
             metric.add(prediction=guesses[row["id"]] & keep, reference=row["mask"])
@@ -65,9 +61,7 @@ def test_add_add_batch_and_combine_agree(guesses, combined):
         assert wanted == pair(metric.compute())
 
 
-def test_episode_files_score_as_evaluate_does_with_published_figures_only_where_they_apply(
-    guesses, cli, tmp_path
-):
+def test_episode_files_score_as_evaluate_does_with_published_figures_only_where_they_apply(guesses, cli, tmp_path):
     cli("episodes", "lcsd", "--protocol", "official", "--num-seeds", 2, "--out", "e.json")
     metric, encoded = (
         evaluate.load("segdata/cracknex_eval"),
@@ -77,10 +71,7 @@ def test_episode_files_score_as_evaluate_does_with_published_figures_only_where_
         metric.add(prediction=guesses[episode.query.id], episode=episode)
         (tmp_path / f"{episode.id}.png").write_bytes(encoded[episode.query.id])
     printed = cli("score", tmp_path, "--dataset", "lcsd", "--episodes", "e.json", "--json").json
-    assert (
-        pair(printed["by_shots"]["1"]) == OFFICIAL
-        and printed["by_shots"]["5"]["interval_basis"]["units"] == 40
-    )
+    assert pair(printed["by_shots"]["1"]) == OFFICIAL and printed["by_shots"]["5"]["interval_basis"]["units"] == 40
     assert printed == segdata.score(tmp_path, episodes="e.json")
     assert printed.items() > metric.compute(intervals=True).items()
     assert "ResNet-101 5-shot" in cli("score", tmp_path, "--episodes", "e.json").out
@@ -124,9 +115,7 @@ def test_a_subset_file_as_people_save_it(perfect, tmp_path):
 
 def test_a_folder_of_references_has_the_same_digest_and_no_known_origin(perfect, tiny):
     stored = segdata.score(perfect, "tiny")["signature"].split("|")
-    folder = segdata.score(perfect, references=tiny / "val/mask", metric="cracknex_eval")["signature"].split(
-        "|"
-    )
+    folder = segdata.score(perfect, references=tiny / "val/mask", metric="cracknex_eval")["signature"].split("|")
     assert folder[:4] == stored[:4] and (folder[4], stored[4]) == ("dataset:unknown", "dataset:tiny")
 
 

@@ -81,12 +81,7 @@ def test_pngs_are_placed_by_a_dataset_or_else_stay_in_pixels(tmp_path):
     with pytest.warns(SegdataWarning, match="no coordinates"):
         loose = segdata.polygons(tmp_path / "a.png", postprocess="paper")
     assert (loose["coordinates"], loose["area_m2"]) == ("pixels", 368.64)
-    assert (
-        main(
-            ["polygons", str(tmp_path / "a.png"), "--out", "x", "--postprocess", "paper", "--roads", "r.shp"]
-        )
-        == 2
-    )
+    assert main(["polygons", str(tmp_path / "a.png"), "--out", "x", "--postprocess", "paper", "--roads", "r.shp"]) == 2
 
 
 def test_unusable_masks_are_listed(tmp_path):

@@ -41,11 +41,7 @@ class Hub(ThreadingHTTPServer):
 
     def downloaded(self):
         return sorted(
-            {
-                path.split("/", 6)[6]
-                for verb, path, *_ in self.requests
-                if verb == "GET" and "/resolve/" in path
-            }
+            {path.split("/", 6)[6] for verb, path, *_ in self.requests if verb == "GET" and "/resolve/" in path}
         )
 
 
@@ -76,14 +72,8 @@ class _Handler(BaseHTTPRequestHandler):
         if path.startswith("/lfs/"):
             hub.blobs[path[5:]] = body
             return self.answer(200)
-        found = re.fullmatch(
-            r"(?:/api)?/datasets/([^/]+/[^/]+?)(?:\.git)?(?:/([^/]+)(?:/[^/]+(?:/(.*))?)?)?", path
-        )
-        if (
-            not found
-            or found[1] not in hub.repos
-            or (found[1] in hub.private and "Authorization" not in self.headers)
-        ):
+        found = re.fullmatch(r"(?:/api)?/datasets/([^/]+/[^/]+?)(?:\.git)?(?:/([^/]+)(?:/[^/]+(?:/(.*))?)?)?", path)
+        if not found or found[1] not in hub.repos or (found[1] in hub.private and "Authorization" not in self.headers):
             return self.answer(404, {"error": "Not found"}, X_Error_Code="RepoNotFound")
         action = getattr(self, f"on_{(found[2] or 'revision').replace('-', '_')}")
         return action(found[1], found[3] or "", body)
@@ -104,9 +94,7 @@ class _Handler(BaseHTTPRequestHandler):
     def on_revision(self, repo, rest, body):
         hub = self.server
         siblings = [{"rfilename": name, "size": len(data)} for name, data in hub.repos[repo].items()]
-        self.answer(
-            200, {"id": repo, "sha": hub.revision(repo), "private": repo in hub.private, "siblings": siblings}
-        )
+        self.answer(200, {"id": repo, "sha": hub.revision(repo), "private": repo in hub.private, "siblings": siblings})
 
     def listing(self, repo):
         files = self.server.repos[repo]
@@ -121,46 +109,33 @@ class _Handler(BaseHTTPRequestHandler):
         inside = [item for item in self.listing(repo) if item["path"].startswith(f"{folder}/".lstrip("/"))]
         if folder and not inside:
             return self.answer(404, {"error": "No such entry"}, X_Error_Code="EntryNotFound")
-        return self.answer(
-            200, [item for item in inside if deep or item["path"].rpartition("/")[0] == folder]
-        )
+        return self.answer(200, [item for item in inside if deep or item["path"].rpartition("/")[0] == folder])
 
     def on_paths_info(self, repo, rest, body):
-        asked = (
-            json.loads(body)["paths"] if body.startswith(b"{") else parse_qs(body.decode()).get("paths", [])
-        )
+        asked = json.loads(body)["paths"] if body.startswith(b"{") else parse_qs(body.decode()).get("paths", [])
         self.answer(200, [item for item in self.listing(repo) if item["path"] in asked])
 
     def on_resolve(self, repo, name, body):
         hub, token = self.server, self.headers.get("Authorization")
         if repo in hub.gated and token != f"Bearer {hub.gated[repo]}":
-            return self.answer(
-                403 if token else 401, {"error": "Access is restricted."}, X_Error_Code="GatedRepo"
-            )
+            return self.answer(403 if token else 401, {"error": "Access is restricted."}, X_Error_Code="GatedRepo")
         if name not in hub.repos[repo]:
             return self.answer(404, X_Error_Code="EntryNotFound", X_Repo_Commit=hub.revision(repo))
         data = hub.repos[repo][name]
         headers = {"X_Repo_Commit": hub.revision(repo), "ETag": f'"{hashlib.sha256(data).hexdigest()}"'}
         if asked := re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers.get("Range", "")):
             start, end = int(asked[1]), min(int(asked[2] or len(data)), len(data) - 1)
-            return self.answer(
-                206, data[start : end + 1], Content_Range=f"bytes {start}-{end}/{len(data)}", **headers
-            )
+            return self.answer(206, data[start : end + 1], Content_Range=f"bytes {start}-{end}/{len(data)}", **headers)
         return self.answer(200, data, **headers)
 
     def on_preupload(self, repo, rest, body):
         paths = [file["path"] for file in json.loads(body)["files"]]
         modes = {path: "lfs" if path.endswith(".parquet") else "regular" for path in paths}
-        self.answer(
-            200, {"files": [{"path": p, "uploadMode": modes[p], "shouldIgnore": False} for p in paths]}
-        )
+        self.answer(200, {"files": [{"path": p, "uploadMode": modes[p], "shouldIgnore": False} for p in paths]})
 
     def on_info(self, repo, rest, body):
         objects = json.loads(body)["objects"]
-        upload = [
-            item | {"actions": {"upload": {"href": f"{self.server.url}/lfs/{item['oid']}"}}}
-            for item in objects
-        ]
+        upload = [item | {"actions": {"upload": {"href": f"{self.server.url}/lfs/{item['oid']}"}}} for item in objects]
         self.answer(200, {"transfer": "basic", "objects": upload})
 
     def on_commit(self, repo, rest, body):

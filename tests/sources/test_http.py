@@ -95,9 +95,7 @@ def test_a_stall_times_out_and_resumes(server, target, monkeypatch):
     assert ranges(server)[-1]
 
 
-@pytest.mark.parametrize(
-    "fault", [answers(416), answers(206, BODY[5:], Content_Range="bytes 5-399999/400000")]
-)
+@pytest.mark.parametrize("fault", [answers(416), answers(206, BODY[5:], Content_Range="bytes 5-399999/400000")])
 def test_a_refused_or_misplaced_range_starts_afresh(server, target, fault):
     server.faults = [breaks(200_000), fault]
     assert download(server.file, target).read_bytes() == BODY

@@ -35,18 +35,12 @@ def contents(path):
 @pytest.mark.parametrize("name", PACKED)
 def test_archives_read_like_folders(tmp_path, name):
     write_tree(tmp_path, {name: PACKED[name]})
-    assert (
-        contents(tmp_path)
-        == contents(tmp_path / name)
-        == {"é 1.png": b"one" * 999, "2.PNG": b"two", "empty": b""}
-    )
+    assert contents(tmp_path) == contents(tmp_path / name) == {"é 1.png": b"one" * 999, "2.PNG": b"two", "empty": b""}
     assert list(read_tree(tmp_path)) == [name]
 
 
 @pytest.mark.parametrize("pack", [zip_bytes, tar_bytes])
-@pytest.mark.parametrize(
-    "name", ["../out.png", "a/../../out.png", "/tmp/out.png", "..\\out.png", "C:\\out.png"]
-)
+@pytest.mark.parametrize("name", ["../out.png", "a/../../out.png", "/tmp/out.png", "..\\out.png", "C:\\out.png"])
 def test_members_that_point_outside_are_refused(tmp_path, pack, name):
     write_tree(tmp_path, {f"in/x.{pack.__name__[:3]}": pack({name: b"x"})})
     with pytest.raises(DataError, match="points outside"):

@@ -12,9 +12,7 @@ def configure(parser: ArgumentParser, words: list[str]) -> None:
 def render(result: dict[str, Any]) -> str:
     rows = []
     for held in result["datasets"]:
-        ready = [
-            config + " (incomplete)" * (config in held["incomplete"]) for config in held["prepared_configs"]
-        ]
+        ready = [config + " (incomplete)" * (config in held["incomplete"]) for config in held["prepared_configs"]]
         state = "damaged" if held["damaged"] else ", ".join(ready).replace("default", "yes") or "no"
         size = Figure(human_size(held["bytes"]) if held["bytes"] else "")
         rows.append([held["name"], ", ".join(held["configs"]), state, size, held["license"]])

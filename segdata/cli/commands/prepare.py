@@ -12,9 +12,7 @@ def configure(parser: ArgumentParser, words: list[str]) -> None:
 
 def render(result: dict[str, Any]) -> str:
     name = result["dataset"]
-    parts = [
-        f"{name} is {'prepared' if result['status'] == 'prepared' else 'up to date'} in {result['path']}"
-    ]
+    parts = [f"{name} is {'prepared' if result['status'] == 'prepared' else 'up to date'} in {result['path']}"]
     for config, held in result["configs"].items():
         rows = [
             [
@@ -24,9 +22,7 @@ def render(result: dict[str, Any]) -> str:
             ]
             for split, counts in held["splits"].items()
         ]
-        table = Table(
-            ["Split", "Rows", "Photos", "Masks", "Foreground (%)"], rows, held["caveats"] + held["notes"]
-        )
+        table = Table(["Split", "Rows", "Photos", "Masks", "Foreground (%)"], rows, held["caveats"] + held["notes"])
         named = "" if config == result["default_config"] else f', "{config}"'
         state = "" if held["complete"] else "  (INCOMPLETE: not the whole benchmark)"
         label = "" if config == "default" else f"{config}: "

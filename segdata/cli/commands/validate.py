@@ -13,8 +13,7 @@ def render(result: dict[str, Any]) -> str:
     report = Report([Finding(**finding) for finding in result["findings"]])
     verdict = "broken" if not result["ok"] else "sound" if result["complete"] else "sound, and incomplete"
     counts = "; ".join(
-        f"{config} ".removeprefix("default ")
-        + ", ".join(f"{split} {rows:,}" for split, rows in splits.items())
+        f"{config} ".removeprefix("default ") + ", ".join(f"{split} {rows:,}" for split, rows in splits.items())
         for config, splits in result["rows"].items()
     )
     return f"{report}\nThe {result['checked']} of {result['dataset']} is {verdict}. Rows: {counts or 'none'}.".lstrip()

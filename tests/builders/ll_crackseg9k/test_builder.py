@@ -42,9 +42,7 @@ def test_the_rows(pairs, files, tmp_path):
             photo, soft = pairs[row["id"]]
             assert (row["source"], row["photo"]) == origins[row["id"]]
             assert np.array_equal(row["mask"], soft >= 128)
-            assert np.array_equal(
-                row["image"], photo if split == "train" else segdata.darken(photo, seed=row["id"])
-            )
+            assert np.array_equal(row["image"], photo if split == "train" else segdata.darken(photo, seed=row["id"]))
 
 
 def test_every_form_and_worker_count_gives_the_same_data(files, tmp_path):
@@ -57,9 +55,7 @@ def test_every_form_and_worker_count_gives_the_same_data(files, tmp_path):
         "zips beside their folders": volumes(files) | files,
         "upper case": {name.replace(".png", ".PNG"): data for name, data in reversed(files.items())},
     }
-    results = [
-        prepare(tmp_path / name, form, workers=n % 3 + 1) for n, (name, form) in enumerate(forms.items())
-    ]
+    results = [prepare(tmp_path / name, form, workers=n % 3 + 1) for n, (name, form) in enumerate(forms.items())]
     assert len({result["configs"]["rebuilt"]["digest"] for result in results}) == 1
     assert [len(findings(result, "other checksum")) for result in results] == [2, 2, 0, 2, 0]
 
@@ -89,9 +85,7 @@ def test_the_threshold_is_applied_and_recorded(pairs, files, tmp_path):
     result = prepare(tmp_path, files)
     assert [finding["file"] for finding in findings(result, "crack-free")] == [faint]
     assert "threshold=0.5" in result["configs"]["rebuilt"]["recipe"]
-    assert (
-        "threshold=0.2" in prepare(tmp_path, {}, threshold=0.2, replace=True)["configs"]["rebuilt"]["recipe"]
-    )
+    assert "threshold=0.2" in prepare(tmp_path, {}, threshold=0.2, replace=True)["configs"]["rebuilt"]["recipe"]
     rows = [row for rows in segdata.load(NAME).values() for row in rows]
     assert len(rows) == 56
     assert all(np.array_equal(row["mask"], pairs[row["id"]][1] >= 51) for row in rows if row["id"] != faint)

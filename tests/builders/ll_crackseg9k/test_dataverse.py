@@ -64,9 +64,7 @@ def test_a_second_run_needs_no_network(server, monkeypatch):
 
 def test_only_absent_masks_are_downloaded(server, files, tmp_path):
     write_tree(tmp_path, {name: data for name, data in files.items() if MASKS not in name})
-    assert list(segdata.prepare(NAME, source=tmp_path)["configs"]["rebuilt"]["downloads"]) == [
-        "Final-Dataset-Vol1.zip"
-    ]
+    assert list(segdata.prepare(NAME, source=tmp_path)["configs"]["rebuilt"]["downloads"]) == ["Final-Dataset-Vol1.zip"]
 
 
 def test_the_listing_may_give_the_checksum_in_either_field(server):

@@ -46,11 +46,7 @@ def test_real_neighbours_are_found_and_kept_together(real_data, hub, zoom, least
     hub.repos["UTEL-UIUC/parkseg12k"] = {TRAIN: hub_parquet(rows[:806]), TEST: hub_parquet(rows[806:])}
     result = segdata.prepare("parkseg12k")
     data = datasets.load_dataset("segdata/parkseg12k")
-    found = {
-        (r["image"]["bytes"], r["nir"]["bytes"]): (s, r["area"])
-        for s in data
-        for r in data[s].data.to_pylist()
-    }
+    found = {(r["image"]["bytes"], r["nir"]["bytes"]): (s, r["area"]) for s in data for r in data[s].data.to_pylist()}
     splits, areas = zip(*(found[rgb, nir] for rgb, nir, _ in rows), strict=True)
 
     neighbours = true_neighbours([place for place, _, _ in pieces])
@@ -88,9 +84,7 @@ def test_names_are_kept_and_a_table_gives_their_cities(tmp_path):
     (tmp_path / "c.csv").write_text("id,city\n" + "".join(f"t{n},Town {n // 4}\n" for n in range(32)))
     segdata.prepare("parkseg12k", source=source, cities=tmp_path / "c.csv")
     for config in ("city_disjoint", "published"):
-        assert ("t5", "t5.png", "Town 1") in [
-            (r["id"], r["image"]["path"], r["city"]) for r in stored(config)
-        ]
+        assert ("t5", "t5.png", "Town 1") in [(r["id"], r["image"]["path"], r["city"]) for r in stored(config)]
 
 
 def test_jpeg_masks_are_cut_at_half_and_an_export_gives_the_same_rows(tmp_path):

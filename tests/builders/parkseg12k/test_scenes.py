@@ -60,9 +60,7 @@ def test_nir_may_be_a_coarser_file_of_its_own(tmp_path):
     found = segdata.four_bands(prepared(tmp_path)[0])
     with rasterio.open(nir) as file:
         expected = file.read(1, out_shape=(64, 64), resampling=rasterio.enums.Resampling.bilinear)
-    assert (found[..., :3] == PIXELS[..., :3]).all() and np.abs(
-        found[..., 3] - expected.astype(int)
-    ).max() <= 1
+    assert (found[..., :3] == PIXELS[..., :3]).all() and np.abs(found[..., 3] - expected.astype(int)).max() <= 1
 
 
 def test_16_bits_are_never_narrowed_in_silence(tmp_path):
@@ -174,8 +172,7 @@ def test_an_export_prepares_to_the_same_rows_and_split(tmp_path):
     second = segdata.prepare("parkseg12k", source=tmp_path / "out", name="second")
     assert first["configs"]["city_disjoint"] == second["configs"]["city_disjoint"]
     one, other = (
-        segdata.load(name, split="test").remove_columns(["image", "nir", "mask"])
-        for name in ("first", "second")
+        segdata.load(name, split="test").remove_columns(["image", "nir", "mask"]) for name in ("first", "second")
     )
     assert {row["id"]: row for row in one} == {row["id"]: row for row in other}
 

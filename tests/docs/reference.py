@@ -1,0 +1,3 @@
+from tests.docs.lcsd import arrange
+
+__all__ = ["arrange"]
