@@ -26,6 +26,7 @@ def darkness_filter(image: np.ndarray, supports: Sequence[Any] = ()) -> np.ndarr
 
 def _darkness(image: np.ndarray) -> np.ndarray:
     """In percent of the local brightness, which makes lit and dark photos alike."""
-    grey = np.asarray(image, np.float32) @ np.full(3, 1 / 3, np.float32)
+    red, green, blue = np.moveaxis(np.asarray(image, np.float32), 2, 0)[:3]
+    grey = (red + green + blue) / 3
     near, around = uniform_filter(grey, 5), uniform_filter(grey, max(grey.shape) // 8)
     return (_LEVELS * (1 - (near + 0.5) / (around + 0.5))).clip(0, _LEVELS - 1).astype(np.uint8)

@@ -20,6 +20,8 @@ os.environ.update(
     HF_UPDATE_DOWNLOAD_COUNTS="0",
     HF_DATASETS_DISABLE_PROGRESS_BARS="1",
     NO_PROXY="*",
+    # The tests run side by side, and idle BLAS threads spin.
+    OPENBLAS_NUM_THREADS="1",
 )
 for name in ("HF_TOKEN", "HF_HUB_CACHE", "HF_DATASETS_CACHE", "HF_HUB_OFFLINE"):
     os.environ.pop(name, None)

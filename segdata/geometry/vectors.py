@@ -102,14 +102,13 @@ def _require_one_layer(source: Path | bytes, name: str) -> None:
 def _require_every_feature(source: Path | bytes, name: str) -> None:
     """GDAL skips a malformed feature without a word. A large file is parsed only if a count of words hints at one."""
     with open(source, "rb") if isinstance(source, Path) else io.BytesIO(source) as file:
-        size = surplus = 0
-        # Each block ends with a line or, in a file of one line, may split a word and cost a needless parse.
-        while block := file.read(2**26) + file.readline(2**20):
-            size, surplus = (
-                size + len(block),
-                surplus + block.count(b'"geometry"') - block.count(b'"Feature"'),
-            )
-    if size > _HAND_EDITED_BYTES and not surplus:
+        size = unnamed = nulls = 0
+        # A block that splits a word costs a needless parse, and no more.
+        while block := file.read(2**26):
+            size += len(block)
+            unnamed += block.count(b'"geometry"') - block.count(b'"Feature"')
+            nulls += b"[null" in block or b"null]" in block
+    if size > _HAND_EDITED_BYTES and not (unnamed or nulls):
         return
     _read(source, name, None)
     document = parse_json(source.read_bytes() if isinstance(source, Path) else source, name)
