@@ -45,9 +45,9 @@ class Placed(NamedTuple):
 
     @property
     def place_names(self) -> list[str]:
-        """The folders that could name a city. One with a digit is a year or a batch."""
+        """The folders that could name a city. One with a digit is a year or a batch, unless it says "city"."""
         names = (name for name in self.folders if name.lower() not in _ROLES | _SPLITS)
-        return list(dict.fromkeys(name for name in names if not re.search(r"\d", name)))
+        return list(dict.fromkeys(name for name in names if re.match(r"(?i)city[ _-]?\d{1,3}$|\D+$", name)))
 
 
 class Scene(NamedTuple):

@@ -57,8 +57,8 @@ class Converted:
 
     def set_binary_mask(self, mask: BinaryMask) -> None:
         self.set_image("mask", encode_png(mask.foreground), binary_digest(mask))
-        foreground = int(np.count_nonzero(mask.foreground))
-        self.class_pixels, self.mark = {0: mask.foreground.size - foreground, 1: foreground}, mask.mark
+        foreground = int(np.count_nonzero(mask.values))
+        self.class_pixels, self.mark = {0: mask.values.size - foreground, 1: foreground}, mask.mark
 
     def set_class_mask(self, runs: Runs) -> None:
         self.set_image("mask", encode_png(runs.dense()), runs.digest())

@@ -3,15 +3,19 @@
 import numpy as np
 
 from segdata.counts.rows import Row
-from segdata.masks.binary import BinaryMask, binary_digest
+from segdata.masks.binary import BinaryMask, binary_digest, pack
 
 
 def count_binary(prediction: BinaryMask, reference: BinaryMask) -> Row:
     """Counts are (hits, false alarms, misses, true background), over the pixels that are not ignored."""
-    predicted, truth, total = prediction.foreground, reference.foreground, reference.foreground.size
+    guess, truth, total = pack(prediction.values), pack(reference.values), reference.values.size
     if reference.ignored is not None:
-        predicted = predicted & ~reference.ignored
-        total -= int(np.count_nonzero(reference.ignored))
-    hits, marked, present = (int(np.count_nonzero(mask)) for mask in (predicted & truth, predicted, truth))
+        ignored = pack(reference.ignored)
+        guess, total = guess & ~ignored, total - _ones(ignored)
+    hits, marked, present = _ones(guess & truth), _ones(guess), _ones(truth)
     counts = (hits, marked - hits, present - hits, total - marked - present + hits)
-    return Row(counts, binary_digest(reference), prediction.mark, reference.mark)
+    return Row(counts, binary_digest(reference, truth), prediction.mark, reference.mark)
+
+
+def _ones(bits: np.ndarray) -> int:
+    return int(np.add.reduce(np.bitwise_count(bits), dtype=np.uint32))

@@ -41,7 +41,7 @@ def tile_edges(*layers: np.ndarray) -> TileEdges:
     """The edges of one tile, given as 8-bit arrays of one size: its RGB and its NIR, say."""
 
     def at_seam(strips: list[np.ndarray]) -> np.ndarray:
-        strip = np.dstack(strips).astype(np.float32)
+        strip = np.concatenate([np.atleast_3d(each) for each in strips], axis=2, dtype=np.float32)
         outer, inner = strip[0], strip[-1]
         return (outer + _EXTRAPOLATION * (outer - inner)).round().clip(0, 255).astype(np.uint8)
 

@@ -15,10 +15,15 @@ _ONLY_0_AND_1, _GRADED = "only 0 and 1", "graded"
 
 
 class BinaryMask(NamedTuple):
-    foreground: np.ndarray
+    # Not zero in the foreground. Counting packs these as they are, which saves a pass over the pixels.
+    values: np.ndarray
     # How the mask wrote its foreground, for `BinaryRule.check_marks`. None fits any set.
     mark: str | None = None
     ignored: np.ndarray | None = None
+
+    @property
+    def foreground(self) -> np.ndarray:
+        return self.values.astype(bool, copy=False)
 
 
 @dataclass(frozen=True)
@@ -92,16 +97,17 @@ class BinaryRule:
             return self._by_colour(np.dstack([samples] * 3))
         if samples.dtype == bool:
             return BinaryMask(~samples if background else samples)
-        # Counting unsigned values as they are saves a pass.
-        others = np.count_nonzero(samples != background if background or samples.dtype.kind != "u" else samples)
-        if not others:
-            return BinaryMask(np.zeros(samples.shape, bool))
-        value = samples.max().item()
-        value = samples.min().item() if value == background else value
-        foreground = samples == value
-        if value % 1 or np.count_nonzero(foreground) != others:
+        if samples.dtype.kind == "u" and background == 0:
+            # Less one, background wraps round to the top, so the least is the lowest other value.
+            value = samples.max().item()
+            marked, is_binary = samples, value <= 1 or (samples - 1).min() == value - 1
+        else:
+            marked = samples != background
+            value = samples.flat[marked.argmax()].item()
+            is_binary = value == background or (value % 1 == 0 and np.array_equal(samples == value, marked))
+        if not is_binary:
             raise self._refusal([f"{found:g}" for found in np.unique(samples)], background in samples)
-        return BinaryMask(foreground, str(int(value)))
+        return BinaryMask(marked, None if value == background else str(int(value)))
 
     def _by_colour(self, samples: np.ndarray) -> BinaryMask:
         background = np.broadcast_to(0 if self.background is None else self.background, 3).tolist()
@@ -170,12 +176,18 @@ class BinaryRule:
         )
 
 
-def binary_digest(mask: BinaryMask) -> int:
-    """Of the decoded mask, whatever its packaging."""
-    bits = np.packbits(mask.foreground)
+def pack(values: np.ndarray) -> np.ndarray:
+    """One bit a pixel, in the widest words that the size allows."""
+    bits = np.packbits(values)
+    return bits if bits.size % 8 else bits.view(np.uint64)
+
+
+def binary_digest(mask: BinaryMask, packed: np.ndarray | None = None) -> int:
+    """Of the decoded mask, whatever its packaging. `packed` saves packing it again."""
+    bits = pack(mask.values) if packed is None else packed
     if mask.ignored is not None:
-        bits = np.append(bits, np.packbits(mask.ignored))
-    return content_digest(bits, *mask.foreground.shape)
+        bits = np.append(bits, pack(mask.ignored))
+    return content_digest(bits, *mask.values.shape)
 
 
 def parse_background(text: str) -> Background:

@@ -77,5 +77,5 @@ def encode_png(samples: np.ndarray) -> bytes:
     lines[0, 1:] = flat[0]
     np.subtract(flat[1:], flat[:-1], out=lines[1:, 1:])
     header = _HEADER.pack(width, height, 16 if wide else 8, 2 if samples.ndim == 3 else _GREY, 0, 0, 0)
-    packed = imagecodecs.deflate_encode(lines.ravel(), level=3)
+    packed = imagecodecs.deflate_encode(lines.ravel(), level=1)
     return assemble([(b"IHDR", header), (b"IDAT", packed), (b"IEND", b"")])

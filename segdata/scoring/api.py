@@ -47,7 +47,9 @@ def score(
         if data is not None:
             scoring = data.record.scoring
             result |= {"class_names": scoring.class_names} if scoring.class_names else {}
-            result["published"] = published_beside(result, scoring.published)
+            rereads = (name for name in options if name == "ignore_index" or name.startswith("reference_"))
+            same_data = all(options[name] is None for name in rereads)
+            result["published"] = published_beside(result, scoring.published if same_data else [])
         if out is not None:
             save_result(run.scored, out)
         if html is not None:
