@@ -62,8 +62,9 @@ class ShardWriter:
         if self._writer is None:
             return
         self._writer.close()
-        os.fsync(self._file.fileno())
         self._file.close()
+        with self._partial.open("rb+") as written:
+            os.fsync(written.fileno())
         # `datasets` keys its cache on the card, so new content must have a new name.
         checksum = file_digest(self._partial)
         name = f"{DATA}/{self._split}-{len(self._shards):05}-{checksum[:16]}.parquet"
