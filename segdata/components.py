@@ -8,6 +8,6 @@ from scipy.sparse.csgraph import connected_components
 
 def connect(count: int, links: ArrayLike) -> np.ndarray:
     """A group number for each of `count` items, given pairs of linked indices."""
-    first, second = np.asarray(links, dtype=np.int64).reshape(-1, 2).T
+    first, second = np.asarray(links, dtype=np.int32).reshape(-1, 2).T
     graph = coo_array((np.ones(len(first), bool), (first, second)), shape=(count, count))
     return connected_components(graph, directed=False)[1]

@@ -71,6 +71,7 @@ def hub(monkeypatch, tmp_path_factory):
         monkeypatch.setenv("HF_ENDPOINT", server.url)
         monkeypatch.setenv("HF_HUB_CACHE", cache)
         monkeypatch.setattr(constants, "HF_HUB_CACHE", cache)
+        monkeypatch.setattr(constants, "ENDPOINT", server.url)
         yield server
 
 

@@ -284,3 +284,16 @@ def test_ctrl_c_stops_cleanly(tiny):
         130,
     )
     assert not Path(home(), "work/tiny").exists() and shade() == 0
+
+
+def test_ctrl_c_does_not_wait_for_a_stalled_download(hub):
+    hub.repos["Chrisathy/LCSD"] = crack_files()
+    hub.flowing.clear()
+    process = subprocess.Popen([sys.executable, "-m", "segdata", "prepare", "lcsd"], stderr=subprocess.DEVNULL)
+    while process.poll() is None and not hub.downloaded():
+        time.sleep(0.01)
+    process.send_signal(signal.SIGINT)
+    assert process.wait(timeout=60) == 130 and find_prepared("lcsd") is None
+    hub.flowing.set()
+    segdata.prepare("lcsd")
+    assert shade("lcsd") == 0

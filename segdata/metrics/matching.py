@@ -54,6 +54,8 @@ def read_matching(given: Any, num_classes: int) -> Matching:
         raise DataError(f'{where} must map predicted ids to classes, as in {{"0": 0, "1": 34}}.')
     classes: dict[int, int | None] = {}
     for key, value in given.classes.items():
+        if _whole(key, IGNORE) == _whole(value, IGNORE) == IGNORE:
+            continue  # some of the authors' scripts add this pair
         cluster, target = _whole(key, MAX_ID), None if value is None else _whole(value, num_classes)
         if cluster < 0 or target == -1 or classes.setdefault(cluster, target) != target:
             raise DataError(

@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from fnmatch import fnmatch
 from pathlib import Path
@@ -28,7 +29,11 @@ def fetch_snapshot(repo: str, patterns: list[str]) -> Snapshot:
     by_hand = f"Or fetch its files by hand from huggingface.co/datasets/{repo} and pass them with --source."
     with explained(repo, by_hand):
         _announce(repo, patterns)
-        folder = Path(hub_api().snapshot_download(repo, repo_type="dataset", allow_patterns=patterns))
+        # On a thread, for the client answers Ctrl-C only once its running downloads have ended.
+        pool = ThreadPoolExecutor(1)
+        download = pool.submit(hub_api().snapshot_download, repo, repo_type="dataset", allow_patterns=patterns)
+        pool.shutdown(wait=False)
+        folder = Path(download.result())
     held = (path for path in sorted(folder.rglob("*")) if path.is_file())
     files = [path for path in held if _matches(path.relative_to(folder).as_posix(), patterns)]
     if not files:

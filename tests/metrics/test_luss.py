@@ -168,7 +168,7 @@ def test_each_bad_prediction_is_named(folders, cli):
     "text",
     [
         '\ufeff{\r\n "1": 2, "2": 1,\r\n\r\n"3": 3, "4": 4, "5": 5}\r\n',
-        '{"0":"0"," 1 ":"2","2":1.0,"3":3,"4":4,"5":5}',
+        '{"0":"0"," 1 ":"2","2":1.0,"3":3,"4":4,"5":5,"1000":1000}',
     ],
 )
 def test_a_matching_as_people_save_it(folders, text):

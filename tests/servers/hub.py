@@ -21,6 +21,9 @@ class Hub(ThreadingHTTPServer):
         # repository -> the one token that may download from it
         self.gated = {}
         self.blobs = {}
+        # Cleared, it holds every download back.
+        self.flowing = threading.Event()
+        self.flowing.set()
         # (method, path, headers, body)
         self.requests = []
 
@@ -29,6 +32,7 @@ class Hub(ThreadingHTTPServer):
         return self
 
     def __exit__(self, *_):
+        self.flowing.set()
         self.shutdown()
         self.server_close()
 
@@ -121,6 +125,8 @@ class _Handler(BaseHTTPRequestHandler):
             return self.answer(403 if token else 401, {"error": "Access is restricted."}, X_Error_Code="GatedRepo")
         if name not in hub.repos[repo]:
             return self.answer(404, X_Error_Code="EntryNotFound", X_Repo_Commit=hub.revision(repo))
+        if self.command == "GET":
+            hub.flowing.wait()
         data = hub.repos[repo][name]
         headers = {"X_Repo_Commit": hub.revision(repo), "ETag": f'"{hashlib.sha256(data).hexdigest()}"'}
         if asked := re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers.get("Range", "")):
