@@ -92,7 +92,8 @@ def _confirmed(pictures: Textures, candidates: np.ndarray, margin: float) -> Ite
 
 def _worth_listing(count: int, first: np.ndarray, second: np.ndarray, scores: np.ndarray) -> np.ndarray:
     groups = connect(count, np.stack([first, second], axis=1))
-    tree = minimum_spanning_tree(coo_array((2 - scores, (first, second)), shape=(count, count))).tocoo()
+    ends = tuple(np.array([first, second], np.int32))
+    tree = minimum_spanning_tree(coo_array((2 - scores, ends), shape=(count, count))).tocoo()
     lower, higher = np.sort(np.array([tree.row, tree.col], np.int64), axis=0)
     in_tree = np.isin(first * count + second, lower * count + higher)
     return in_tree | (np.bincount(groups)[groups[first]] <= _LARGE_GROUP)
