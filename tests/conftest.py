@@ -72,6 +72,8 @@ def hub(monkeypatch, tmp_path_factory):
         monkeypatch.setenv("HF_HUB_CACHE", cache)
         monkeypatch.setattr(constants, "HF_HUB_CACHE", cache)
         monkeypatch.setattr(constants, "ENDPOINT", server.url)
+        template = server.url + "/{repo_id}/resolve/{revision}/{filename}"
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
         yield server
 
 
