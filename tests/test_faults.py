@@ -269,13 +269,19 @@ def test_100_megapixels_are_within_the_limits(tmp_path):
         capped("score", tmp_path, "--references", tmp_path, "--metric", metric, *more, megabytes=1200, status=0)
 
 
+def interruptible(*words):
+    """A command that takes Ctrl-C even if the tests run as a background job, which ignores it."""
+    code = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler); import segdata.__main__"
+    return subprocess.Popen([sys.executable, "-c", code, *words], stderr=subprocess.PIPE, text=True)
+
+
 def test_ctrl_c_stops_cleanly(tiny):
     photo = image_bytes(np.random.default_rng(0).integers(0, 255, (1500, 1500, 3), np.uint8), "JPEG")
     write_tree(tiny, {"photo.jpg": photo, "mask.png": png_of_zeros(1500, 1500)})
     for number in range(3000):
         os.link(tiny / "photo.jpg", tiny / f"train/image/more{number}.jpg")
         os.link(tiny / "mask.png", tiny / f"train/mask/more{number}.png")
-    process = subprocess.Popen([sys.executable, "-m", "segdata", "prepare", "tiny"], stderr=subprocess.PIPE, text=True)
+    process = interruptible("prepare", "tiny")
     while process.poll() is None and not any(home().glob("work/tiny/built/*")):
         time.sleep(0.01)
     process.send_signal(signal.SIGINT)
@@ -289,7 +295,7 @@ def test_ctrl_c_stops_cleanly(tiny):
 def test_ctrl_c_does_not_wait_for_a_stalled_download(hub):
     hub.repos["Chrisathy/LCSD"] = crack_files()
     hub.flowing.clear()
-    process = subprocess.Popen([sys.executable, "-m", "segdata", "prepare", "lcsd"], stderr=subprocess.DEVNULL)
+    process = interruptible("prepare", "lcsd")
     while process.poll() is None and not hub.downloaded():
         time.sleep(0.01)
     process.send_signal(signal.SIGINT)

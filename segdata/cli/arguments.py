@@ -22,19 +22,15 @@ def add_workers(parser: ArgumentParser) -> None:
 
 def add_declared(parser: ArgumentParser, owners: Mapping[str, type]) -> None:
     """A flag for each field of the options dataclasses. One that several declare is listed once."""
-    seen = set()
-    for owner, options in owners.items():
-        group = parser.add_argument_group(f"options of {owner}")
-        for name, field in declared(options).items():
-            if name not in seen:
-                seen.add(name)
-                value = {
-                    "type": field["parse"],
-                    "choices": field["choices"],
-                    **(MANY if field["many"] else {}),
-                }
-                form = {"action": "store_true"} if getattr(options, name) is False else value
-                group.add_argument(f"--{name.replace('_', '-')}", help=field["help"].replace("%", "%%"), **form)
+    fields = {name: field for options in reversed(owners.values()) for name, field in declared(options).items()}
+    groups: dict[str, Any] = {}
+    for name in dict.fromkeys(name for options in owners.values() for name in declared(options)):
+        takers = [owner for owner, options in owners.items() if name in declared(options)]
+        title, field = f"options of {', '.join(takers)}", fields[name]
+        groups[title] = groups.get(title) or parser.add_argument_group(title)
+        value = {"type": field["parse"], "choices": field["choices"], **(MANY if field["many"] else {})}
+        form = {"action": "store_true"} if getattr(owners[takers[0]], name) is False else value
+        groups[title].add_argument(f"--{name.replace('_', '-')}", help=field["help"].replace("%", "%%"), **form)
 
 
 def add_sources(parser: ArgumentParser, words: list[str]) -> None:

@@ -1,10 +1,14 @@
 """Masks to polygons and back. Polygons are arrays of shapely objects, in (column, row) pixels."""
 
+import threading
 from itertools import chain
 
 import numpy as np
 import shapely
 from rasterio import Affine, features
+
+# rasterio silences every warning while it traces. Two threads at once can leave them silenced for good.
+_ONE_AT_A_TIME = threading.Lock()
 
 
 def trace(mask: np.ndarray) -> np.ndarray:
@@ -21,7 +25,8 @@ def trace(mask: np.ndarray) -> np.ndarray:
     short = mask[rows[:-1]].take(columns[:-1], axis=1)
     # Mirrored, because rasterio warns about an identity transform.
     shapes = features.shapes(short.view(np.uint8), short, 4, Affine(1, 0, 1, 0, -1, 0))
-    polygons = [shape["coordinates"] for shape, _ in shapes]
+    with _ONE_AT_A_TIME:
+        polygons = [shape["coordinates"] for shape, _ in shapes]
     rings = list(chain.from_iterable(polygons))
     x, y = np.fromiter(chain.from_iterable(chain.from_iterable(rings)), float).astype(int).reshape(-1, 2).T
     offsets = tuple(np.cumsum([0, *map(len, parts)]) for parts in (rings, polygons))

@@ -53,7 +53,7 @@ class LussMetric(Metric):
         "miou_without_other": 'mIoU without "other"',
         "boundary_miou_without_other": 'b-mIoU without "other"',
     }
-    IMAGE_SCORE = "Image mIoU"
+    IMAGE_SCORE = "mIoU"
     CONFIGS: ClassVar[dict[str, dict[str, Any]]] = {f"s{count}": {"num_classes": count} for count in (50, 300, 919)}
     CLASS_MEANS = tuple(key for key in LABELS if "miou" in key)
 

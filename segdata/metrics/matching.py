@@ -57,7 +57,12 @@ def read_matching(given: Any, num_classes: int) -> Matching:
         if _whole(key, IGNORE) == _whole(value, IGNORE) == IGNORE:
             continue  # some of the authors' scripts add this pair
         cluster, target = _whole(key, MAX_ID), None if value is None else _whole(value, num_classes)
-        if cluster < 0 or target == -1 or classes.setdefault(cluster, target) != target:
+        if (
+            cluster < 0
+            or target == -1
+            or (cluster, target) == (0, None)
+            or classes.setdefault(cluster, target) != target
+        ):
             raise DataError(
                 f"{where} maps {key!r} to {value!r}. Each predicted id needs one class, from 0 to {num_classes}."
             )

@@ -29,9 +29,9 @@ def describe_system(system: Result) -> str:
     def shown(value: Any) -> str:
         if isinstance(value, dict):
             return f"({describe_system(value)})"
-        return " ".join(map(shown, value)) or "none" if isinstance(value, list) else str(value)
+        return " + ".join(map(shown, value)) or "none" if isinstance(value, list) else str(value)
 
-    return ", ".join(f"{key} {shown(value)}" for key, value in system.items() if value is not None)
+    return "; ".join(f"{key.replace('_', ' ')}: {shown(value)}" for key, value in system.items() if value is not None)
 
 
 def remarks(result: Result) -> list[str]:
@@ -46,10 +46,12 @@ def remarks(result: Result) -> list[str]:
             for side in result["system"].values()
         )
         lines += (
-            [f"The systems differ in how they were scored. A: {a}. B: {b}."] if result["system_differences"] else []
+            [f"The systems differ in how they were scored: A with {a}, B with {b}."]
+            if result["system_differences"]
+            else []
         )
     elif describe_system(result["system"]):
-        lines.append(f"System: {describe_system(result['system'])}.")
+        lines.append(f"Scored with {describe_system(result['system'])}.")
     if result.get("extra_files"):
         lines.append(f"Files that were not scored, as they match no reference: {result['extra_files']:,}.")
     return lines

@@ -50,14 +50,14 @@ class EpisodeSet:
         try:
             if held["format"] > FORMAT:
                 raise DataError(f"{path} was made by a newer segdata. Upgrade segdata to read it.")
-            draws = [Draw(e["shots"], e["seed"], e["query"], list(e["supports"])) for e in held["episodes"]]
+            draws = [Draw(int(e["shots"]), int(e["seed"]), e["query"], list(e["supports"])) for e in held["episodes"]]
             intact = episodes_digest(draws) == held["digest"] and [d.id for d in draws] == [
                 e["id"] for e in held["episodes"]
             ]
             name, stated, protocol, data_digest = (
                 held[key] for key in ("dataset", "config", "protocol", "data_digest")
             )
-        except (KeyError, TypeError, ValueError) as error:
+        except (KeyError, OverflowError, TypeError, ValueError) as error:
             if isinstance(error, DataError):
                 raise
             raise DataError(f"{path} is not an episodes file ({error!r}). Make one with `segdata episodes`.") from None

@@ -22,8 +22,9 @@ def parse_json(data: bytes, name: str) -> Any:
     def refuse_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         found: dict[str, Any] = {}
         for key, value in pairs:
-            if found.setdefault(key, value) != value:
+            if key in found and found[key] != value:
                 raise DataError(f"{name} gives two values for {key!r}. Keep one.")
+            found[key] = value
         return found
 
     try:

@@ -188,6 +188,7 @@ def test_a_matching_as_people_save_it(folders, text):
     [
         ('{"1": 1}', "lacks"),
         ('{"1": 9}', "from 0 to 5"),
+        ('{"0": null}', "needs one class"),
         ('{"1": 1, "1": 2}', "two values"),
         ("[1]", "must map"),
         ("{", "not valid JSON"),

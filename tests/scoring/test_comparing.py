@@ -55,7 +55,7 @@ def test_identical_systems_give_p_1_and_differences_of_system_are_shown(lcsd, cl
     for key in ("miou", "fb_iou", "f1"):
         assert (result[key]["difference"], result[key]["interval"], result[key]["p_value"]) == (0, [0, 0], 1)
     assert (result["system_differences"], result["gained"]) == (["threshold"], [])
-    assert "B: threshold 0.5" in cli("compare", lcsd, "cut.json", "--dataset", "lcsd").out
+    assert "B with threshold: 0.5" in cli("compare", lcsd, "cut.json", "--dataset", "lcsd").out
 
 
 def test_saved_results_compare_as_their_folders_do_with_no_store(tmp_path):
