@@ -34,12 +34,9 @@ def run(bench: Bench) -> None:
     guesses, truths = _write(Path("whole"), count, 919, 0)
     flags = ("--references", truths, "--metric", "luss_eval", "--num-classes", 919)
     bench.report("segdata score, K = 919, with intervals", count, bench.command("score", guesses, *flags), under_mb=400)
-    bench.report(
-        "segdata score --match fit, K = 919",
-        count,
-        bench.command("score", guesses, *flags, "--match", "fit"),
-        under_mb=400,
-    )
+    if bench.size != "tenfold":
+        fitted = bench.command("score", guesses, *flags, "--match", "fit")
+        bench.report("segdata score --match fit, K = 919", count, fitted, under_mb=400)
     metric = LussMetric(num_classes=919)
     distinct = [metric.count_pair(*_pair(number, 919, 0), {}) for number in range(DISTINCT * 4)]
     rows = [type(distinct[0])(distinct[number % len(distinct)].counts, 0) for number in range(count)]

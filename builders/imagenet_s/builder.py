@@ -32,10 +32,6 @@ PUBLISHED = {
     "unsupervised": {50: 0.292, 300: 0.180, 919: 0.115},
     "distance_matching": {50: 0.396, 300: 0.251, 919: 0.156},
 }
-UNSCORABLE = {
-    "test": "The masks of ImageNet-S `test` are not public, and its server on CodaLab has closed. Score `validation`.",
-    "train": "ImageNet-S `train` has no masks. Score `validation` or `train_semi`.",
-}
 
 
 @dataclass(frozen=True)
@@ -55,6 +51,10 @@ class ImagenetS(Builder):
     }
     OPTIONS = Options
     SCORING_OPTIONS: ClassVar[dict[str, Any]] = {"masks_only": True}
+    UNSCORABLE: ClassVar[dict[str, str]] = {
+        "test": "The masks of ImageNet-S `test` are not public, and its server has closed. Score `validation`.",
+        "train": "ImageNet-S `train` has no masks. Score `validation` or `train_semi`.",
+    }
 
     locate = staticmethod(locate)
     export = staticmethod(export_files)
@@ -89,7 +89,6 @@ class ImagenetS(Builder):
             "validation",
             {"num_classes": len(labels)},
             lists.class_names,
-            unscorable=UNSCORABLE,
             published=published,
         )
         expected = {split: rows for split, rows in zip(SPLITS, ROWS[found.classes], strict=True) if split in splits}

@@ -55,6 +55,8 @@ class Builder(datasets.ArrowBasedBuilder):
     OPTIONS: ClassVar[type] = NoOptions
     # The options with which `score` prepares what it lacks.
     SCORING_OPTIONS: ClassVar[dict[str, Any]] = {}
+    # Why a split cannot be scored.
+    UNSCORABLE: ClassVar[dict[str, str]] = {}
 
     @classmethod
     def locate(cls, job: Job) -> Any:

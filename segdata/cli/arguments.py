@@ -22,7 +22,7 @@ def add_workers(parser: ArgumentParser) -> None:
 
 def add_declared(parser: ArgumentParser, owners: Mapping[str, type]) -> None:
     """A flag for each field of the options dataclasses. One that several declare is listed once."""
-    fields = {name: field for options in reversed(owners.values()) for name, field in declared(options).items()}
+    fields = {name: field for options in [*owners.values()][::-1] for name, field in declared(options).items()}
     groups: dict[str, Any] = {}
     for name in dict.fromkeys(name for options in owners.values() for name in declared(options)):
         takers = [owner for owner, options in owners.items() if name in declared(options)]

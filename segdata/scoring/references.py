@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from segdata.building.access import open_prepared
+from segdata.building.access import find_prepared, open_prepared
+from segdata.building.registry import find_builder
 from segdata.counts.rows import EpisodeTag, Origin
 from segdata.errors import DataError, UsageError, listing
 from segdata.masks.pixels import MASK_SUFFIXES
@@ -66,10 +67,10 @@ def from_dataset(dataset: str | None, config: str | None, split: str | None, epi
         for draw in drawn.draws:
             wanted.setdefault(draw.query, []).append(draw.tag)
     else:
+        if split is not None:
+            _require_masks(str(dataset), config, split)
         data = open_prepared(str(dataset), config, for_scoring=True)
         split = split or data.record.scoring.split
-        if split in data.record.scoring.unscorable:
-            raise UsageError(data.record.scoring.unscorable[split])
         origin = origin_of(data, split, data.split(split).rows)
         wanted = {id_: [None] for id_ in data.column(split, "id")}
     scoring = data.record.scoring
@@ -82,6 +83,16 @@ def from_dataset(dataset: str | None, config: str | None, split: str | None, epi
             yield Reference(row["id"], row["mask"]["bytes"], group, unit, {name: row[name] for name in tile_columns})
 
     return References(scoring.metric, origin, wanted, every, scoring.options, data)
+
+
+def _require_masks(dataset: str, config: str | None, split: str) -> None:
+    """Before anything is downloaded. The builder, which is slow to import, is asked only if the store lacks them."""
+    data = find_prepared(dataset, config)
+    held = data.record.splits.get(split) if data else None
+    if held is None or not held.masks:
+        reason = find_builder(dataset).UNSCORABLE.get(split)
+        if reason or held:
+            raise UsageError(reason or f"The split {split} of {dataset} has no masks to score against.")
 
 
 def masks_by_id(sources: Sources) -> dict[str, Entry]:

@@ -34,8 +34,6 @@ class Scoring:
     unit: str | None = None
     # The first is the default.
     protocols: dict[str, Protocol] = field(default_factory=dict)
-    # Why a split cannot be scored.
-    unscorable: dict[str, str] = field(default_factory=dict)
     # Each has `system`, `scores`, and `when`: values that the result's origin or system must have.
     published: list[dict[str, Any]] = field(default_factory=list)
 

@@ -185,6 +185,8 @@ def test_with_no_source_only_the_needed_split_of_the_gated_hub_dataset_is_fetche
 
 def test_score_prepares_masks_by_itself_and_photos_can_be_added_later(world, mirror, cli, tmp_path):
     predictions = write_tree(tmp_path / "guess", {k: v for k, v in world.masks().items() if "validation" in k})
+    assert "not public" in cli("score", predictions, "--dataset", "imagenet_s", "--split", "test", status=2).err
+    assert mirror.requests == []
     shown = cli("score", predictions, "--dataset", "imagenet_s", "--supervision", "unsupervised").out
     assert "goldfish (n01443537)" in shown and "PASS" in shown and "validation: 752 images" in shown
     result = cli("score", predictions, "--dataset", "imagenet_s", "--json").json

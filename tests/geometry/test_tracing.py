@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import shapely
 from hypothesis import given
@@ -7,6 +9,7 @@ from rasterio.features import rasterize
 from scipy.ndimage import label
 
 from segdata.geometry.tracing import burn, trace
+from segdata.workers import Workers
 
 
 @given(st.integers(0, 10**6), st.integers(1, 40), st.integers(1, 40), st.floats(0, 1))
@@ -26,3 +29,9 @@ def test_burning_equals_rasterios_even_where_a_side_meets_a_pixels_centre(seed, 
     shapes = shapely.transform(polygons, lambda points: points * [1, -1])
     expected = rasterize(shapes, (25, 30), transform=Affine.scale(1, -1))
     np.testing.assert_array_equal(burn(polygons, 30, 25), expected)
+
+
+def test_tracing_on_threads_leaves_warnings_switched_on():
+    mask, before = np.random.default_rng(0).random((40, 40)) < 0.5, list(warnings.filters)
+    list(Workers(4).map(trace, [mask] * 400))
+    assert warnings.filters[0] == before[0]
