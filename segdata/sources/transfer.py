@@ -106,8 +106,8 @@ class Transfer:
         return start > 0
 
     def _append(self, response: requests.Response, received: int, total: int | None) -> int:
-        style = {"unit": "B", "unit_scale": True, "leave": False, "delay": 0.5, "disable": None}
-        bar = tqdm(desc=self.target.name, initial=received, total=total, **style)
+        name = self.target.name
+        bar = tqdm(desc=name, initial=received, total=total, unit="B", unit_scale=True, leave=False, disable=None)
         with bar, self.part.open("ab") as file:
             for block in response.iter_content(_BLOCK):
                 if not received and _WEB_PAGE.match(block):
