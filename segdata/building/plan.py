@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from segdata.building.findings import Report
 from segdata.building.samples import Converted
-from segdata.errors import DataError
+from segdata.errors import DataError, about
 from segdata.masks.binary import BinaryRule
 from segdata.masks.classes import ClassRule
 from segdata.sources.entries import Entry
@@ -51,9 +51,20 @@ class Job:
         from segdata.sources.http import download
 
         self._allow_download(file_name)
-        path = download(url, downloads_folder(self.builder) / file_name, **checks)
+        path = downloads_folder(self.builder) / file_name
+        unverified = not (path.exists() or checks.get("checksum"))
+        download(url, path, **checks)
         self.downloads[file_name] = checks.get("checksum") or "no checksum is published"
-        return self.sources.scan(skip, [path])
+        try:
+            entries = self.sources.scan(skip, [path])
+            # With no checksum for the whole, an archive's own checks of its members must serve.
+            for entry in entries if unverified else []:
+                with about(entry.path):
+                    entry.read()
+        except DataError as error:
+            path.unlink()
+            raise DataError(f"{error} The download was deleted. Run this again, or fetch {url} for --source.") from None
+        return entries
 
     def _allow_download(self, what: str) -> None:
         if self.own_data:

@@ -2,21 +2,21 @@
 
 import dataclasses
 import os
-from pathlib import Path
 from typing import Any
 
 from segdata.building.base import Builder, unmade_config
 from segdata.building.card import foreground_share, render_card
 from segdata.building.linking import link
+from segdata.building.losses import refuse_losses
 from segdata.building.plan import Job
 from segdata.building.registry import builder_names, find_builder
 from segdata.digests import json_digest
-from segdata.errors import DataError, SegdataError, UsageError, listing, warn
+from segdata.errors import DataError, SegdataError, UsageError, warn
 from segdata.options import as_list, declared, make_options
 from segdata.sources.tree import Sources
 from segdata.store.manifest import ConfigRecord, Manifest
 from segdata.store.paths import CARD, PACKAGE, dataset_folder
-from segdata.store.reading import DamagedStore, read_manifest, read_rows, shard_fault
+from segdata.store.reading import DamagedStore, read_manifest, shard_fault
 from segdata.store.writing import commit, staging, sweep
 from segdata.workers import Workers
 
@@ -85,7 +85,7 @@ def prepare_unlinked(
         job.report.stop_if_broken(name)
         _require_config(job, made)
         if not replace:
-            _refuse_losses(name, replaced, made, built)
+            refuse_losses(name, replaced, made, built)
         remembered = {key: value for key, value in dataclasses.asdict(job.options).items() if key in given}
         for record in made.values():
             record.sources, record.chosen_splits, record.stamp = sources.paths, chosen, stamp
@@ -142,30 +142,6 @@ def _is_sound(manifest: Manifest, records: dict[str, ConfigRecord], builder: typ
 def _require_config(job: Job, made: dict[str, ConfigRecord]) -> None:
     if job.config is not None and job.config not in made:
         raise DataError(unmade_config(job.name, job.config, made))
-
-
-def _refuse_losses(name: str, old: dict[str, ConfigRecord], new: dict[str, ConfigRecord], built: Path) -> None:
-    losses = [f"drop the config {config}" for config in old if config not in new]
-    for config in old.keys() & new.keys():
-        before, after = old[config].splits, new[config].splits
-        for split, held in before.items():
-            if split not in after:
-                losses.append(f"drop the split {split}")
-            elif held.digest != after[split].digest:
-                now = {row["id"] for row in read_rows(built, after[split].shards, ["id"])}
-                try:
-                    left = [r["id"] for r in read_rows(dataset_folder(name), held.shards, ["id"]) if r["id"] not in now]
-                except DamagedStore:
-                    left = ["(unknown)"] * (held.rows - len(now))
-                if left:
-                    losses.append(f"drop or move {len(left):,} rows of {config} {split}, such as {left[0]}")
-                elif after[split].photos < held.photos:
-                    losses.append(f"drop {held.photos - after[split].photos:,} photos of {split}")
-    if losses:
-        raise UsageError(
-            f"{name} was left as it is, for this would:{listing(losses)}\n"
-            "Give --replace to allow that. To add a split, name it with the prepared ones in --splits."
-        )
 
 
 def _summary(manifest: Manifest, records: dict[str, ConfigRecord], status: str, findings: list[Any]) -> dict[str, Any]:

@@ -40,15 +40,18 @@ def check_photo(data: bytes) -> Photo:
 
 
 def decode_photo(data: bytes, mode: str = "RGB") -> np.ndarray:
-    """The stored pixels of a checked photo: HxWx3, or HxW for mode "L". uint8, unless a PNG has 16 bits."""
+    """The stored pixels of a checked photo, in mode "L", "RGB" or "RGBX", which leaves room for a fourth band."""
     with decoding():
         image = open_image(data)
+        if image.mode != mode[:3] or image.format not in ("JPEG", "PNG"):
+            return np.array(image.convert(mode[:3]).convert(mode))
         # These two are faster than Pillow, give the same pixels, and let other threads run.
-        if image.mode == mode and image.format == "JPEG":
-            return imagecodecs.jpeg8_decode(data)
-        if image.format == "PNG" and image.mode.replace("I;16", "L") == mode:
-            return decode_png(data)[0]
-        return np.array(image.convert(mode))
+        if image.format == "JPEG":
+            return imagecodecs.jpeg8_decode(data, outcolorspace="RGBA" if mode == "RGBX" else None)
+        pixels = decode_png(data)[0]
+        pixels = pixels if pixels.dtype == np.uint8 else (pixels >> 8).astype(np.uint8)
+        # Band by band, as NumPy is slow to copy runs of three.
+        return np.stack([pixels[..., band] for band in (0, 1, 2, 0)], axis=2) if mode == "RGBX" else pixels
 
 
 def _would_turn(image: Image.Image) -> bool:

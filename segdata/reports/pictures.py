@@ -34,12 +34,12 @@ def photo_views(bands: np.ndarray | None) -> list[Picture]:
     """The photo, and also brightened if it is dark, or in false colour if it has near-infrared."""
     if bands is None:
         return []
-    rgb = _eight_bit(bands[..., :3])
+    rgb = bands[..., :3]
     views = [_picture("photo", rgb)]
     if rgb.mean() < DARK:
         views.append(_picture("brightened", _stretched(rgb)))
     if bands.shape[2] == 4:
-        views.append(_picture("NIR, red, green", _eight_bit(bands[..., [3, 0, 1]])))
+        views.append(_picture("NIR, red, green", bands[..., [3, 0, 1]]))
     return views
 
 
@@ -62,15 +62,11 @@ def _overlay(caption: str, bands: np.ndarray | None, colours: np.ndarray, drawn:
     size = (drawn.shape[1], drawn.shape[0])
     ground = Image.new("L", size, 45)
     if bands is not None:
-        rgb = _eight_bit(bands[..., :3])
+        rgb = bands[..., :3]
         ground = Image.fromarray(_stretched(rgb) if rgb.mean() < DARK else rgb).convert("L").resize(size)
         ground = ground.point(lambda value: value * 0.45)
     cover = Image.fromarray(drawn * np.uint8(255 if bands is None else 235))
     return _picture(caption, np.asarray(Image.composite(Image.fromarray(colours), ground.convert("RGB"), cover)))
-
-
-def _eight_bit(rgb: np.ndarray) -> np.ndarray:
-    return rgb if rgb.dtype == np.uint8 else _stretched(rgb)
 
 
 def _stretched(rgb: np.ndarray) -> np.ndarray:

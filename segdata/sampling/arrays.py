@@ -15,13 +15,10 @@ def image_array(row: dict[str, Any]) -> np.ndarray | None:
     if row["image"] is None:
         return None
     with about(f"The image of {row['id']}"):
-        rgb = decode_photo(cell_bytes(row["image"]))
         if row.get("nir") is None:
-            return rgb
-        bands = np.empty((*rgb.shape[:2], 4), rgb.dtype)
-        # Band by band, as NumPy is slow to copy runs of three.
-        for band, values in enumerate([*np.moveaxis(rgb, 2, 0), decode_photo(cell_bytes(row["nir"]), "L")]):
-            bands[..., band] = values
+            return decode_photo(cell_bytes(row["image"]))
+        bands = decode_photo(cell_bytes(row["image"]), "RGBX")
+        bands[..., 3] = decode_photo(cell_bytes(row["nir"]), "L")
         return bands
 
 

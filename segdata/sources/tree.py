@@ -28,6 +28,8 @@ class Sources:
     """The files under some paths. Use it in a `with`, for entries may lie in its scratch folder."""
 
     def __init__(self, paths: Any, scratch: Path | None = None) -> None:
+        if not all(isinstance(path, str | os.PathLike) for path in as_list(paths)):
+            raise UsageError("Give paths of folders or files. To score arrays, use evaluate.load.")
         self.paths = [os.path.abspath(os.path.expanduser(path)) for path in as_list(paths)]
         for path in self.paths:
             if not os.path.exists(path):

@@ -13,7 +13,7 @@ from segdata.store.manifest import Shard
 from segdata.store.paths import DATA
 
 # Small row groups make one row cheap to reach, for episodes and shuffled batches.
-GROUP_BYTES = 2**20
+GROUP_BYTES = 2**19
 GROUP_ROWS = 1000
 SHARD_BYTES = 2**28
 

@@ -283,3 +283,14 @@ def test_lists_as_people_save_them_are_still_the_official_ones(world, parts, tmp
     clean = segdata.prepare("imagenet_s", source=parts, masks_only=True)
     other = segdata.prepare("imagenet_s", source=[write_tree(tmp_path / "lists", saved), parts[1]], masks_only=True)
     assert (other["configs"], other["findings"]) == (clean["configs"], [])
+
+
+@pytest.mark.parametrize("at", [120, -22])
+def test_a_damaged_download_without_a_checksum_is_not_kept(mirror, at):
+    [path] = (path for path in mirror.files if path.endswith(".zip"))
+    sound = mirror.files[path]
+    mirror.files[path] = sound[:at] + b"?" * 8 + sound[at + 8 :]
+    with pytest.raises(segdata.DataError, match="download was deleted"):
+        segdata.prepare("imagenet_s", masks_only=True)
+    mirror.files[path] = sound
+    assert segdata.prepare("imagenet_s", masks_only=True)["findings"] == []

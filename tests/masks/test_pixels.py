@@ -89,6 +89,7 @@ def test_photos_decode_to_pillows_pixels():
         imagecodecs.png_encode(NOISE),
     ):
         assert np.array_equal(decode_photo(data), Image.open(io.BytesIO(data)).convert("RGB"))
+        assert np.array_equal(decode_photo(data, "RGBX")[..., :3], decode_photo(data))
 
 
 def test_tensors_are_read_as_they_come():
