@@ -8,10 +8,10 @@ import numpy as np
 from segdata.building.findings import Report
 from segdata.building.pairing import by_id, pair
 from segdata.building.samples import Sample
-from segdata.errors import DataError, about
+from segdata.errors import DataError
 from segdata.masks.pixels import IMAGE_SUFFIXES, MASK_SUFFIXES, decode_mask
 from segdata.masks.png import encode_png
-from segdata.sources.entries import Entry
+from segdata.sources.entries import Entry, read_entry
 from segdata.sources.text import listed_id, parse_lines
 from segdata.store.manifest import Protocol
 from segdata.store.reading import Prepared, cell_bytes
@@ -91,8 +91,7 @@ def export_files(data: Prepared) -> Iterator[tuple[str, bytes]]:
 def _listed_ids(lists: list[Entry], known: dict[str, str], report: Report) -> dict[str, set[str]]:
     listed: dict[str, set[str]] = {"train": set(), "test": set()}
     for entry in lists:
-        with about(entry.path):
-            data = entry.read()
+        data = read_entry(entry)
         seen = set()
         for line in parse_lines(data, entry.path):
             id_ = listed_id(line, known)

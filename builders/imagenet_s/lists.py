@@ -9,8 +9,8 @@ from importlib.resources import files
 from segdata.building.pairing import by_id
 from segdata.building.plan import Job
 from segdata.digests import json_digest
-from segdata.errors import DataError, about
-from segdata.sources.entries import Entry
+from segdata.errors import DataError
+from segdata.sources.entries import Entry, read_entry
 from segdata.sources.text import parse_lines
 
 LISTS_URL = "https://raw.githubusercontent.com/LUSSeg/ImageNet-S/b2312ba7396151f883362bdc86d71469aa81066e/data"
@@ -111,8 +111,7 @@ def _filed(entry: Entry, wnids: set[str], job: Job) -> dict[str, str]:
 
 
 def _lines(entry: Entry) -> list[str]:
-    with about(entry.path):
-        data = entry.read()
+    data = read_entry(entry)
     return parse_lines(data, entry.path)
 
 

@@ -1,6 +1,5 @@
 """Finding the three parts of ImageNet-S (lists, masks, photos), and downloading those that are wholly absent."""
 
-import hashlib
 import re
 from dataclasses import dataclass, field
 
@@ -8,6 +7,7 @@ from segdata.builders.imagenet_s.lists import Lists, is_list, read_lists
 from segdata.builders.imagenet_s.photos import REPO, photo_id, shard_split, tar_class
 from segdata.building.plan import Job
 from segdata.errors import DataError, UsageError, require_choice
+from segdata.sources.checksums import checksum_of
 from segdata.sources.entries import Entry
 from segdata.sources.tree import shown_path
 
@@ -130,7 +130,7 @@ def _download_masks(job: Job, classes: int) -> list[Entry]:
         raise DataError(f"{name} holds no validation-segmentation folder. Pass the masks with --source.")
     if classes == 919:
         with open(masks[0].file, "rb") as file:
-            if hashlib.file_digest(file, "sha256").hexdigest() != S919_SHA256:
+            if checksum_of(file, "sha256") != f"sha256:{S919_SHA256}":
                 job.report.warning(
                     "checksum", name, "has another SHA-256 than was reported, and is judged by its contents."
                 )

@@ -14,8 +14,8 @@ from segdata.builders.parkseg12k.standin import write_standin
 from segdata.builders.parkseg12k.tiles import TileConverter
 from segdata.building.base import PAIR_FEATURES, Builder
 from segdata.building.plan import Job, Plan
-from segdata.errors import DataError, about
-from segdata.sources.entries import Entry
+from segdata.errors import DataError
+from segdata.sources.entries import Entry, read_entry
 from segdata.sources.tree import read_file
 
 REPO = "UTEL-UIUC/parkseg12k"
@@ -78,5 +78,4 @@ def _split_file(job: Job) -> tuple[bytes, str] | None:
     exported = [entry for entry in job.sources.files if entry.name == SPLIT_FILE]
     if not exported or (options.cities, options.seed, options.area_km) != (None, None, None):
         return None
-    with about(exported[0].path):
-        return exported[0].read(), exported[0].path
+    return read_entry(exported[0]), exported[0].path

@@ -12,13 +12,13 @@ from segdata.builders.parkseg12k.options import GEOTIFF_OPTIONS, TILE_SIZE, Opti
 from segdata.builders.parkseg12k.tiles import Inventory, Part, Tile
 from segdata.building.findings import Report
 from segdata.building.plan import Job
-from segdata.errors import DataError, about
+from segdata.errors import DataError
 from segdata.geometry.bands import band_numbers, parse_bands
 from segdata.geometry.geotiff import TIFF_SUFFIXES, open_raster
 from segdata.geometry.grid import Grid
 from segdata.masks.binary import BinaryRule
 from segdata.masks.pixels import MASK_SUFFIXES
-from segdata.sources.entries import Entry
+from segdata.sources.entries import Entry, read_entry
 from segdata.splits.whole_groups import SPLITS
 
 MOST_TILES_A_SCENE = 250_000
@@ -88,8 +88,7 @@ def _tiles(scenes: Sequence[Scene], options: Options, report: Report) -> Iterato
 
 
 def _kept(entry: Entry) -> Part:
-    with about(entry.path):
-        return Part(entry.path, entry.read())
+    return Part(entry.path, read_entry(entry))
 
 
 def _cut(scene: Scene, options: Options, report: Report) -> Iterator[Tile]:

@@ -4,9 +4,9 @@ import re
 from collections import defaultdict
 
 from segdata.auditing.samples import Sample, Subject
-from segdata.errors import DataError, UsageError, about, listing
+from segdata.errors import DataError, UsageError, listing
 from segdata.masks.pixels import IMAGE_SUFFIXES
-from segdata.sources.entries import Entry
+from segdata.sources.entries import Entry, read_entry
 from segdata.sources.text import parse_lines
 from segdata.sources.tree import Sources, shown_path
 
@@ -88,8 +88,7 @@ def _splits_by_lists(images: dict[str, Entry], lists: list[Entry]) -> dict[str, 
         by_stem[entry.stem].append(inner)
     splits = defaultdict(list)
     for entry in lists:
-        with about(entry.path):
-            data = entry.read()
+        data = read_entry(entry)
         names = dict.fromkeys(re.split(r"[/\\]", line)[-1] for line in parse_lines(data, entry.path))
         found = {name: by_stem.get(name) or by_stem.get(name.rpartition(".")[0], []) for name in names}
         if wrong := [f"{name}: {len(inners)} images" for name, inners in found.items() if len(inners) != 1]:

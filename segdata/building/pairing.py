@@ -4,8 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 
 from segdata.building.findings import Report
 from segdata.building.samples import Sample
-from segdata.errors import about
-from segdata.sources.entries import Entry
+from segdata.sources.entries import Entry, read_entry
 
 
 def by_id(entries: Iterable[Entry], report: Report, id_of: Callable[[Entry], str] | None = None) -> dict[str, Entry]:
@@ -16,7 +15,7 @@ def by_id(entries: Iterable[Entry], report: Report, id_of: Callable[[Entry], str
         first = found.setdefault(id_, entry)
         if first is entry:
             continue
-        if first.folders == entry.folders or first.size != entry.size or _read(first) != _read(entry):
+        if first.folders == entry.folders or first.size != entry.size or read_entry(first) != read_entry(entry):
             report.error("doubled id", entry.path, f"has the id of {first.path}. Keep one of them.")
         elif entry.on_disk:
             found[id_] = entry
@@ -36,8 +35,3 @@ def pair(ids: Iterable[str], photos: Mapping[str, Entry], masks: Mapping[str, En
         else:
             report.warning("absent", id_, "is listed, and has neither photo nor mask.")
     return samples
-
-
-def _read(entry: Entry) -> bytes:
-    with about(entry.path):
-        return entry.read()

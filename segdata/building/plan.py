@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 from segdata.building.findings import Report
 from segdata.building.samples import Converted
-from segdata.errors import DataError, about
+from segdata.errors import DataError
 from segdata.masks.binary import BinaryRule
 from segdata.masks.classes import ClassRule
-from segdata.sources.entries import Entry
+from segdata.sources.entries import Entry, read_entry
 from segdata.sources.tree import Skip, Sources
 from segdata.store.manifest import Scoring
 from segdata.store.paths import downloads_folder
@@ -59,8 +59,7 @@ class Job:
             entries = self.sources.scan(skip, [path])
             # With no checksum for the whole, an archive's own checks of its members must serve.
             for entry in entries if unverified else []:
-                with about(entry.path):
-                    entry.read()
+                read_entry(entry)
         except DataError as error:
             path.unlink()
             raise DataError(f"{error} The download was deleted. Run this again, or fetch {url} for --source.") from None

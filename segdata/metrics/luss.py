@@ -8,7 +8,7 @@ import numpy as np
 
 from segdata.counts.rows import Row
 from segdata.counts.table import BAND_RATIO, Table, count_table, renumbered
-from segdata.errors import DataError, UsageError, about, listing
+from segdata.errors import DataError, UsageError, listing
 from segdata.masks.classes import IGNORE, MAX_ID, PALETTE_READINGS, ClassRule, Runs
 from segdata.masks.pixels import Pixels
 from segdata.metrics import luss_sums
@@ -17,7 +17,7 @@ from segdata.metrics.binary import IGNORE_HELP
 from segdata.metrics.matching import Matching, fit_matching, read_matching
 from segdata.options import option
 from segdata.output import write_whole
-from segdata.sources.entries import Entry
+from segdata.sources.entries import Entry, read_entry
 from segdata.sources.text import parse_json
 
 SUPERVISIONS = ("unsupervised", "distance_matching", "semi_supervised", "free")
@@ -87,8 +87,7 @@ class LussMetric(Metric):
             return {}, known
         if len(matches) > 1:
             raise DataError(f"There are several matchings. Choose one with --match:{listing(e.path for e in matches)}")
-        with about(matches[0].path):
-            data = matches[0].read()
+        data = read_entry(matches[0])
         return {"match": Matching(f"the submission's {matches[0].name}", parse_json(data, matches[0].path))}, known
 
     def counting_options(self) -> dict[str, Any]:

@@ -73,8 +73,8 @@ def from_dataset(dataset: str | None, config: str | None, split: str | None, epi
         split = split or data.record.scoring.split
         origin = origin_of(data, split, data.split(split).rows)
         wanted = {id_: [None] for id_ in data.column(split, "id")}
-    scoring = data.record.scoring
-    tile_columns = [column for column in find_metric(scoring.metric).COLUMNS if column in data.columns()]
+    scoring, held = data.record.scoring, data.columns()
+    tile_columns = [column for column in find_metric(scoring.metric).COLUMNS if column in held]
     columns = list(dict.fromkeys(filter(None, ["id", "mask", scoring.group, scoring.unit, *tile_columns])))
 
     def every() -> Iterator[Reference]:

@@ -7,7 +7,7 @@ import zlib
 from dataclasses import dataclass
 from typing import IO, Any, cast
 
-from segdata.errors import DataError
+from segdata.errors import DataError, about
 from segdata.limits import MAX_FILE_BYTES
 from segdata.output import human_size
 
@@ -88,6 +88,12 @@ class Entry:
             raise zipfile.BadZipFile("its place in the zip is damaged")
         name_size, extra_size = (int.from_bytes(header[at : at + 2], "little") for at in (26, 28))
         return self.offset + len(header) + name_size + extra_size
+
+
+def read_entry(entry: Entry) -> bytes:
+    """Its bytes, or an error that starts with its path."""
+    with about(entry.path):
+        return entry.read()
 
 
 class _Window(io.RawIOBase):
