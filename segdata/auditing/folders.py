@@ -7,7 +7,7 @@ from segdata.auditing.samples import Sample, Subject
 from segdata.errors import DataError, UsageError, listing
 from segdata.masks.pixels import IMAGE_SUFFIXES
 from segdata.sources.entries import Entry, read_entry
-from segdata.sources.text import parse_lines
+from segdata.sources.text import listed_id, parse_lines
 from segdata.sources.tree import Sources, shown_path
 
 ONLY_SPLIT = "all"
@@ -86,11 +86,12 @@ def _splits_by_lists(images: dict[str, Entry], lists: list[Entry]) -> dict[str, 
     by_stem = defaultdict(list)
     for inner, entry in images.items():
         by_stem[entry.stem].append(inner)
+    known = {stem.casefold(): stem for stem in by_stem} | {stem: stem for stem in by_stem}
     splits = defaultdict(list)
     for entry in lists:
         data = read_entry(entry)
-        names = dict.fromkeys(re.split(r"[/\\]", line)[-1] for line in parse_lines(data, entry.path))
-        found = {name: by_stem.get(name) or by_stem.get(name.rpartition(".")[0], []) for name in names}
+        lines = parse_lines(data, entry.path)
+        found = {name: by_stem.get(name, []) for name in (listed_id(line, known) for line in lines) if name}
         if wrong := [f"{name}: {len(inners)} images" for name, inners in found.items() if len(inners) != 1]:
             raise DataError(f"Each line of {entry.path} must name exactly one image. {advice}{listing(wrong)}")
         for (inner,) in found.values():
