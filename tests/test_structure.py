@@ -14,7 +14,7 @@ from tests.files import python
 
 # Lowest first. A part may import its own layer and those above it in this list.
 LAYERS = [
-    {"version", "errors", "seeding", "components", "digests", "limits", "options", "output", "workers"},
+    {"version", "errors", "compiling", "seeding", "components", "digests", "limits", "options", "output", "workers"},
     {"masks", "geometry", "sources", "lowlight", "baselines"},
     {"grouping", "splits", "counts"},
     {"store"},
@@ -67,7 +67,7 @@ def test_each_command_has_a_python_twin_with_its_option_names(command):
         (["--help"], ["numpy", "pyarrow"]),
         (
             ["score", "{}/val/mask", "--dataset", "tiny"],
-            ["datasets", "pandas", "scipy", "rasterio", "shapely", "huggingface_hub"],
+            ["datasets", "pandas", "scipy", "rasterio", "shapely", "huggingface_hub", "numba"],
         ),
     ],
 )

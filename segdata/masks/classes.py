@@ -76,7 +76,9 @@ class ClassRule:
             raise DataError(f"holds the id {low if low < 0 else high}, and ids run from 0 to {self.num_classes}.")
         mark = None if high == 0 else _EIGHT_BIT if narrow else _WIDE
         runs = Runs((samples.shape[0], samples.shape[1]), starts, labels, mark)
-        return runs.relabelled(labels) if recoloured or self.ignore_index is not None else runs
+        # Floats and bools have several spellings of one value, such as 0.0 and -0.0.
+        may_touch = recoloured or self.ignore_index is not None or samples.dtype.kind in "bf"
+        return runs.relabelled(labels) if may_touch else runs
 
     def read_reference(self, pixels: Pixels) -> Runs:
         runs = self.read(pixels)
@@ -134,18 +136,11 @@ def encode_luss(ids: np.ndarray) -> bytes:
 
 def _find_runs(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Where each run starts, counted in pixels along the lines, and its value or colour."""
-    width, channels = samples.shape[1], samples.size // (samples.shape[0] * samples.shape[1])
-    flat = samples.reshape(-1)
-    changes = np.empty(flat.size, bool)
-    np.not_equal(flat[channels:], flat[:-channels], out=changes[channels:])
-    changes[:channels] = False
-    changes[:: width * channels] = True
-    starts = changes.nonzero()[0]
-    if channels == 1:
-        return starts, flat[starts]
-    starts //= channels
-    starts = starts[np.concatenate(([True], starts[1:] != starts[:-1]))]
-    return starts, flat.reshape(-1, channels).take(starts, axis=0)
+    from segdata.masks.scanning import run_starts
+
+    flat = np.ascontiguousarray(samples).reshape(-1, *samples.shape[2:])
+    starts = run_starts(flat.reshape(-1).view(np.uint8), *samples.shape[:2]).astype(np.int64)
+    return starts, flat.take(starts, axis=0)
 
 
 def _ids_of_colours(colours: np.ndarray, narrow: bool) -> tuple[np.ndarray, bool]:

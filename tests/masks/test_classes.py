@@ -23,6 +23,12 @@ FORMS = {
     "rgba": (image_bytes(RGB, mode="RGBA"), IDS),
     "16 bits": (image_bytes(IDS.astype(np.uint16)), IDS),
     "floats": (IDS * 1.0, IDS),
+    "both zeros": (np.where(IDS, IDS, np.resize([0.0, -0.0], IDS.shape)), IDS),
+    "both trues": (SMALL.view(bool), SMALL.clip(0, 1)),
+    "big-endian": (IDS.astype(">i4"), IDS),
+    "every other column": (IDS.repeat(2, axis=1)[:, ::2], IDS),
+    "read-only": (np.broadcast_to(IDS, IDS.shape), IDS),
+    "colours in 64 bits": (RGB.astype(np.int64), IDS),
     "fortran order": (np.asfortranarray(IDS), IDS),
     "palette of valid ids": (image_bytes(Image.fromarray(RGB).quantize(4)), IDS),
     "r = g = b": (image_bytes(SMALL, mode="RGB"), SMALL),
@@ -58,6 +64,17 @@ def test_every_form_gives_the_ids_and_one_digest(form):
 def test_ambiguous_and_wrong_ids_are_refused(mask, words):
     with pytest.raises(segdata.DataError, match=words):
         read(mask)
+
+
+@pytest.mark.parametrize("kind", ["u2", ">u2", "i4", "i8", "f2", "f4", "f8", "rgb"])
+@pytest.mark.parametrize("other", [1, 256])
+def test_one_odd_pixel_is_found_wherever_it_lies_and_whichever_byte_differs(kind, other):
+    for at in range(2 * 75):
+        ids = np.zeros((2, 75), int)
+        ids.flat[at] = other
+        runs = read(np.dstack([ids % 256, ids // 256, 0 * ids]).astype(np.uint8) if kind == "rgb" else ids.astype(kind))
+        assert runs.starts.tolist() == sorted({0, 75, at, at + 1} - {ids.size})
+        assert np.array_equal(runs.dense(), ids)
 
 
 def test_options_settle_palettes_and_ignored_pixels():

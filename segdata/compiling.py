@@ -1,0 +1,29 @@
+"""Loops that Numba compiles. Importing it is slow, so a module that uses this is imported only where it is called."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numba
+
+_jit = partial(numba.njit, nogil=True, error_model="numpy")
+
+# For the functions that a kernel calls. Keep them in its file: the cache watches no other.
+step = _jit()
+
+
+def kernel(*arguments: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Compile for these argument types alone, once for each installation where that can be saved."""
+
+    def compile_(function: Callable[..., Any]) -> Callable[..., Any]:
+        try:
+            return _jit(arguments, cache=True)(function)
+        except Exception:  # the cache cannot be written or is damaged; a fault in the code is raised again here
+            return _jit(arguments)(function)
+
+    return compile_
+
+
+def vector(kind: Any) -> Any:
+    """The type of a contiguous array that a kernel only reads, so that it may be read-only."""
+    return numba.types.Array(kind, 1, "C", readonly=True)
