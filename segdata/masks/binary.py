@@ -98,9 +98,7 @@ class BinaryRule:
         if samples.dtype == bool:
             return BinaryMask(~samples if background else samples)
         if samples.dtype.kind == "u" and background == 0:
-            # Less one, background wraps round to the top, so the least is the lowest other value.
-            value = samples.max().item()
-            marked, is_binary = samples, value <= 1 or (samples - 1).min() == value - 1
+            marked, (value, is_binary) = samples, _highest_and_whether_alone(samples)
         else:
             marked = samples != background
             value = samples.flat[marked.argmax()].item()
@@ -193,6 +191,21 @@ def binary_digest(mask: BinaryMask, packed: np.ndarray | None = None) -> int:
 def parse_background(text: str) -> Background:
     parts = [int(part) for part in text.split(",")]
     return parts[0] if len(parts) == 1 else parts
+
+
+def _highest_and_whether_alone(samples: np.ndarray) -> tuple[int, bool]:
+    """Of unsigned samples: the highest, and whether all others are 0 or the same."""
+    # Read as signed, 255 is -1, so the two usual forms are told without a copy.
+    if samples.itemsize == 1:
+        signed = samples.view(np.int8)
+        low, high = int(signed.min()), int(signed.max())
+        if low == -1 and high <= 0:
+            return 255, True
+        if low >= 0 and high <= 1:
+            return high, True
+    # Less one, background wraps round to the top, so the least is the lowest other value.
+    value = samples.max().item()
+    return value, value <= 1 or (samples - 1).min() == value - 1
 
 
 def _grey_if_it_is(colours: np.ndarray) -> np.ndarray:

@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -128,3 +130,16 @@ def test_a_threshold_is_refused_on_a_set_of_only_0_and_1():
     check([SOFT, ONES], threshold=0.5)
     with pytest.raises(DataError, match="only 0 and 1"):
         check([ONES, ONES * 0], threshold=0.5)
+
+
+def test_bytes_are_binary_exactly_when_they_hold_one_value_besides_0():
+    values = [0, 1, 2, 127, 128, 254, 255]
+    for held in itertools.product(values, repeat=3):
+        mask, others = as_pixels(np.array([held], np.uint8)), set(held) - {0}
+        if len(others) > 1:
+            with pytest.raises(DataError):
+                BinaryRule().read(mask)
+        else:
+            found = BinaryRule().read(mask)
+            assert found.foreground.tolist() == [[value > 0 for value in held]]
+            assert found.mark == (str(max(held)) if others else None)
