@@ -1,7 +1,10 @@
 """PNG files, read and written as stored: palette indices stay indices, and 16 bits stay 16."""
 
 import struct
-from collections.abc import Iterator
+import zlib
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
 
 import imagecodecs
 import numpy as np
@@ -23,7 +26,7 @@ def chunks(data: bytes) -> Iterator[tuple[bytes, bytes]]:
         end = at + 8 + size
         if end + 4 > len(data):
             raise DataError("is cut short. Save or fetch it again.")
-        if imagecodecs.deflate_crc32(data[at + 4 : end]) != int.from_bytes(data[end : end + 4]):
+        if _checksum(data[at + 4 : end]) != int.from_bytes(data[end : end + 4]):
             raise DataError("is damaged (a checksum inside it fails). Save or fetch it again.")
         yield kind, data[at + 8 : end]
         at = end + 4
@@ -32,8 +35,7 @@ def chunks(data: bytes) -> Iterator[tuple[bytes, bytes]]:
 def assemble(parts: list[tuple[bytes, bytes]]) -> bytes:
     pieces = [SIGNATURE]
     for kind, body in parts:
-        named = kind + body
-        pieces += [len(body).to_bytes(4), named, imagecodecs.deflate_crc32(named).to_bytes(4)]
+        pieces += [len(body).to_bytes(4), kind, body, _checksum(body, _checksum(kind)).to_bytes(4)]
     return b"".join(pieces)
 
 
@@ -49,14 +51,17 @@ def decode_png(data: bytes) -> tuple[np.ndarray, np.ndarray | None]:
     check_pixels(width, height)
     if b"acTL" in named:
         raise DataError("is an animation. Save one image a file.")
-    # Inflating is most of the time that libpng takes on a mask, and libdeflate does it ten times faster.
+    # Inflating is most of the time that libpng takes on a mask, and libdeflate does it much faster.
     # libpng gets the lines uncompressed, with a palette image relabelled grey so that it keeps the indices.
-    header = _HEADER.pack(width, height, bits, _GREY if colour == _PALETTE else colour, 0, 0, interlace)
+    unfilter = partial(_unfilter, width, bits, _GREY if colour == _PALETTE else colour, interlace)
     packed = b"".join(body for kind, body in parts if kind == b"IDAT")
     try:
         lines = imagecodecs.deflate_decode(packed, out=height * line + (16 * height + 64) * interlace)
-        stored = imagecodecs.deflate_encode(lines, level=0)
-        samples = imagecodecs.png_decode(assemble([(b"IHDR", header), (b"IDAT", stored), (b"IEND", b"")]))
+        if bits == 8 and not interlace:
+            shape = (height, width) if _CHANNELS[colour] == 1 else (height, width, _CHANNELS[colour])
+            samples = _unfilter_between_margins(np.frombuffer(lines, np.uint8).reshape(height, line), shape, unfilter)
+        else:
+            samples = unfilter(height, lines)
     except (RuntimeError, ValueError):
         raise DataError("holds damaged PNG data. Save or fetch it again.") from None
     if colour != _PALETTE:
@@ -79,3 +84,25 @@ def encode_png(samples: np.ndarray) -> bytes:
     header = _HEADER.pack(width, height, 16 if wide else 8, 2 if samples.ndim == 3 else _GREY, 0, 0, 0)
     packed = imagecodecs.deflate_encode(lines.ravel(), level=1)
     return assemble([(b"IHDR", header), (b"IDAT", packed), (b"IEND", b"")])
+
+
+def _unfilter(width: int, bits: int, colour: int, interlace: int, height: int, lines: Any, out: Any = None) -> Any:
+    header = _HEADER.pack(width, height, bits, colour, 0, 0, interlace)
+    stored = imagecodecs.deflate_encode(lines, level=0)
+    return imagecodecs.png_decode(assemble([(b"IHDR", header), (b"IDAT", stored), (b"IEND", b"")]), out=out)
+
+
+def _unfilter_between_margins(lines: np.ndarray, shape: tuple[int, ...], unfilter: Callable[..., Any]) -> np.ndarray:
+    """Writers leave the blank lines above and below a mask's objects unfiltered, so those need no decoding."""
+    filters = lines[:, 0].tobytes()
+    # The first filtered line may refer to the one above it.
+    top, bottom = max(len(filters) - len(filters.lstrip(b"\0")) - 1, 0), len(filters.rstrip(b"\0"))
+    samples = np.empty(shape, np.uint8) if bottom - top == len(lines) else lines[:, 1:].copy().reshape(shape)
+    if bottom:
+        unfilter(bottom - top, lines[top:bottom].ravel(), samples[top:bottom])
+    return samples
+
+
+def _checksum(data: bytes, start: int = 0) -> int:
+    # libdeflate is ten times as fast, but always hands the GIL over, which costs more than a short chunk does.
+    return (zlib.crc32 if len(data) <= 5120 else imagecodecs.deflate_crc32)(data, start)

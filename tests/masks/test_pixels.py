@@ -1,4 +1,5 @@
 import io
+import itertools
 import zlib
 
 import imagecodecs
@@ -29,6 +30,26 @@ def test_palette_indices_survive_at_every_depth(bits):
     indices = NOISE[..., 0] >> (8 - bits)
     samples, palette = decode_png(image_bytes(indices, palette=NOISE.reshape(-1, 3)[: 2**bits], bits=bits))
     assert np.array_equal(samples, indices) and np.array_equal(palette, NOISE.reshape(-1, 3)[: 2**bits])
+
+
+def png_of_lines(width, height, colour, lines):
+    header = width.to_bytes(4) + height.to_bytes(4) + bytes([8, colour, 0, 0, 0])
+    return assemble([(b"IHDR", header), (b"IDAT", zlib.compress(lines)), (b"IEND", b"")])
+
+
+@pytest.mark.parametrize(("colour", "channels"), [(0, 1), (4, 2), (2, 3), (6, 4)])
+@pytest.mark.parametrize("width", [1, 3])
+def test_any_order_of_line_filters_gives_what_pillow_reads(colour, channels, width):
+    for filters in (order for height in (1, 2, 4) for order in itertools.product(range(5), repeat=height)):
+        lines = np.column_stack([filters, NOISE.reshape(37, -1)[: len(filters), : width * channels]]).astype(np.uint8)
+        data = png_of_lines(width, len(filters), colour, lines.tobytes())
+        assert np.array_equal(decode_png(data)[0], Image.open(io.BytesIO(data))), filters
+
+
+@pytest.mark.parametrize("lines", [bytes(8), bytes(11), bytes(13), bytes(16), bytes(8) + b"\5\0\0\0"])
+def test_a_png_with_too_few_or_too_many_bytes_or_an_unknown_filter_is_refused(lines):
+    with pytest.raises(DataError, match="damaged"):
+        decode_png(png_of_lines(3, 3, 0, lines))
 
 
 def test_an_interlaced_png_is_read():
