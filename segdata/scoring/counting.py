@@ -63,7 +63,7 @@ def count_files(
 
     rows: list[Row] = []
     faults: list[str] = []
-    for counted, refused in workers.map(partial(_count, metric), tasks(), "Scoring", len(references.wanted), chunk=8):
+    for counted, refused in workers.map(partial(_count, metric), tasks(), "Scoring", len(references.wanted), chunk=16):
         rows += counted
         faults += refused
     return rows, [f"{len(faults):,} files cannot be scored:{listing(faults)}"] if faults else []

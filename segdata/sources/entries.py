@@ -57,9 +57,12 @@ class Entry:
         if self.size > MAX_FILE_BYTES:
             raise DataError(f"is {human_size(self.size)}, past the limit of {human_size(MAX_FILE_BYTES)} a file.")
         try:
-            with self.open() as file:
+            # A buffer would add system calls, and each hands the GIL to another thread.
+            with open(self.file, "rb", buffering=0) if self.on_disk else self.open() as file:
                 # One byte more than is there, so that a zip member's CRC is reached.
                 data = file.read(self.size + 1)
+                if len(data) < self.size:  # a network drive may give less than it has
+                    data += file.read()
         except ARCHIVE_ERRORS as error:
             raise DataError(f"cannot be read ({error}). Check or fetch it again.") from None
         if len(data) != self.size:
