@@ -2,7 +2,7 @@
 
 import json
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
 from functools import cached_property, lru_cache
 from typing import Any, Self
@@ -19,8 +19,11 @@ from segdata.sampling.episode import Episode, Example, TrainingEpisode
 from segdata.sampling.episode_set import EpisodeSet, protocol_name
 from segdata.seeding import stable_int
 from segdata.store.reading import Prepared
+from segdata.workers import Workers
 
 CACHE_BYTES = 2**29
+# Each thread holds three decoded episodes ahead of the loop, so they do not grow with the cores.
+_THREADS = 2
 
 
 class EpisodeSampler(Sequence[Any]):
@@ -90,6 +93,12 @@ class EpisodeSampler(Sequence[Any]):
         draw = self._episodes.draws[index]
         query, *supports = (_copied(self._example(id_)) for id_ in (draw.query, *draw.supports))
         return Episode(draw.id, draw.shots, draw.seed, query, supports, self._origin)
+
+    def __iter__(self) -> Iterator[Any]:
+        """In order, with the next few decoded meanwhile. The epoch is the one set when the loop starts."""
+        epoch = self.epoch
+        keys = ((epoch, at) if self._training else at for at in range(len(self)))
+        return Workers(_THREADS).map(self.__getitem__, keys, chunk=1)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_example"}

@@ -2,6 +2,7 @@ import json
 import os
 import pickle
 import random
+import threading
 from collections import Counter
 
 import evaluate
@@ -117,6 +118,18 @@ def test_a_file_rebuilds_the_sampler_unless_it_or_the_data_changed(tiny, tmp_pat
         path.write_text(json.dumps(content))
         with pytest.raises(segdata.DataError, match=words):
             EpisodeSampler.from_file(path)
+
+
+def test_a_loop_reads_ahead_in_order_keeps_its_epoch_and_leaves_no_thread(tiny):
+    sampler, threads = EpisodeSampler("tiny"), threading.active_count()
+    assert [ids(episode) for episode in sampler] == [ids(sampler[at]) for at in range(len(sampler))]
+    for _ in sampler:
+        break
+    assert threading.active_count() <= threads
+    training = EpisodeSampler("tiny", training=True, shots=3)
+    for at, episode in enumerate(training):
+        training.set_epoch(at + 1)
+        assert ids(episode) == ids(training[0, at])
 
 
 def test_training_episodes_are_seeded_flips_and_crops_of_train(tiny):
