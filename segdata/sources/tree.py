@@ -1,6 +1,7 @@
 """Folders, archives and single files as one list of entries, read in place."""
 
 import os
+import stat
 import tempfile
 import unicodedata
 import uuid
@@ -115,9 +116,12 @@ def read_file(path: Any) -> bytes:
 
 
 def _on_disk(path: str) -> Entry:
-    if not os.path.isfile(path):  # a broken link, say: reading it will name the cause
-        return Entry(shown_path(path), 0, 0, path if not os.path.exists(path) else os.devnull)
-    status = os.stat(path)
+    try:
+        status = os.stat(path)
+    except OSError:  # a broken link, say: reading it will name the cause
+        return Entry(shown_path(path), 0, 0, path)
+    if not stat.S_ISREG(status.st_mode):
+        return Entry(shown_path(path), 0, 0, os.devnull)
     # The change time catches an edit that keeps the size and puts the old modification time back.
     return Entry(shown_path(path), status.st_size, status.st_mtime_ns + status.st_ctime_ns, path)
 
