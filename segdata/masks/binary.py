@@ -98,7 +98,8 @@ class BinaryRule:
         if samples.dtype == bool:
             return BinaryMask(~samples if background else samples)
         if samples.dtype.kind == "u" and background == 0:
-            marked, (value, is_binary) = samples, _highest_and_whether_alone(samples)
+            marked = samples
+            value, is_binary = _highest_and_whether_alone(samples)
         else:
             marked = samples != background
             value = samples.flat[marked.argmax()].item()

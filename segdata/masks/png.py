@@ -1,7 +1,6 @@
 """PNG files, read and written as stored: palette indices stay indices, and 16 bits stay 16."""
 
 import struct
-import zlib
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -26,7 +25,7 @@ def chunks(data: bytes) -> Iterator[tuple[bytes, bytes]]:
         end = at + 8 + size
         if end + 4 > len(data):
             raise DataError("is cut short. Save or fetch it again.")
-        if _checksum(data[at + 4 : end]) != int.from_bytes(data[end : end + 4]):
+        if imagecodecs.deflate_crc32(data[at + 4 : end]) != int.from_bytes(data[end : end + 4]):
             raise DataError("is damaged (a checksum inside it fails). Save or fetch it again.")
         yield kind, data[at + 8 : end]
         at = end + 4
@@ -35,7 +34,8 @@ def chunks(data: bytes) -> Iterator[tuple[bytes, bytes]]:
 def assemble(parts: list[tuple[bytes, bytes]]) -> bytes:
     pieces = [SIGNATURE]
     for kind, body in parts:
-        pieces += [len(body).to_bytes(4), kind, body, _checksum(body, _checksum(kind)).to_bytes(4)]
+        named = kind + body
+        pieces += [len(body).to_bytes(4), named, imagecodecs.deflate_crc32(named).to_bytes(4)]
     return b"".join(pieces)
 
 
@@ -101,8 +101,3 @@ def _unfilter_between_margins(lines: np.ndarray, shape: tuple[int, ...], unfilte
     if bottom:
         unfilter(bottom - top, lines[top:bottom].ravel(), samples[top:bottom])
     return samples
-
-
-def _checksum(data: bytes, start: int = 0) -> int:
-    # libdeflate is ten times as fast, but always hands the GIL over, which costs more than a short chunk does.
-    return (zlib.crc32 if len(data) <= 5120 else imagecodecs.deflate_crc32)(data, start)

@@ -32,8 +32,8 @@ def test_palette_indices_survive_at_every_depth(bits):
     assert np.array_equal(samples, indices) and np.array_equal(palette, NOISE.reshape(-1, 3)[: 2**bits])
 
 
-def png_of_lines(width, height, colour, lines):
-    header = width.to_bytes(4) + height.to_bytes(4) + bytes([8, colour, 0, 0, 0])
+def png_of_lines(width, height, colour, lines, interlace=0):
+    header = width.to_bytes(4) + height.to_bytes(4) + bytes([8, colour, 0, 0, interlace])
     return assemble([(b"IHDR", header), (b"IDAT", zlib.compress(lines)), (b"IEND", b"")])
 
 
@@ -64,8 +64,7 @@ def test_an_interlaced_png_is_read():
         (1, 0, 2, 1),
     ]
     lines = b"".join(b"\0" + line.tobytes() for y, x, dy, dx in passes for line in grey[y::dy, x::dx])
-    header = (29).to_bytes(4) + (37).to_bytes(4) + bytes([8, 0, 0, 0, 1])
-    data = assemble([(b"IHDR", header), (b"IDAT", zlib.compress(lines)), (b"IEND", b"")])
+    data = png_of_lines(29, 37, 0, lines, interlace=1)
     assert np.array_equal(decode_png(data)[0], grey)
 
 
