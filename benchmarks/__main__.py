@@ -11,7 +11,7 @@ from pathlib import Path
 
 from benchmarks.harness import SIZES, Bench
 
-SUITES = ("cracks", "luss", "parking", "auditing", "commands")
+SUITES = [path.stem for path in sorted(Path(__file__).parent.glob("[a-z]*.py")) if "\ndef run(" in path.read_text()]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("--suites", nargs="+", choices=SUITES, default=SUITES)

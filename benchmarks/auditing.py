@@ -11,8 +11,8 @@ from scipy.ndimage import gaussian_filter
 
 import segdata
 from benchmarks.harness import Bench, Timing
+from segdata.common.workers import Workers
 from segdata.masks.png import encode_png
-from segdata.workers import Workers
 
 _CANVAS = 2000
 

@@ -14,7 +14,7 @@ from benchmarks.cracks import write_lcsd
 from benchmarks.harness import Bench
 from segdata.builders.crack_drawing import jpeg_bytes
 from segdata.builders.imagenet_s.lists import PATHS
-from tests.files import tar_bytes, write_tree
+from tests.making import tar_bytes, write_tree
 from tests.servers.hub import Hub
 
 

@@ -10,9 +10,9 @@ from PIL import Image
 
 import segdata
 from benchmarks.harness import Bench
-from segdata.baselines import darkness_filter
 from segdata.builders.crack_drawing import draw_crack
-from segdata.metrics.cracks import CrackMetric
+from segdata.builders.darkness_filter import darkness_filter
+from segdata.metrics.benchmarks.cracknex import CrackMetric
 from segdata.sampling.drawing import Pool, draw_episodes
 
 DISTINCT = 143

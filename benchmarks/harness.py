@@ -4,11 +4,14 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+CORES = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+REAL_DATA = (Path(__file__).parent.parent / os.environ.get("SEGDATA_TEST_DATA", "../shared/data")).resolve()
 SIZES = ("small", "real", "tenfold")
 # A child of a large process starts with its parent's peak, so a small go-between starts it and measures.
 _GO_BETWEEN = """
@@ -33,6 +36,20 @@ class Bench:
     folder: Path
     lines: list[list[str]] = field(default_factory=list)
     missed: int = 0
+
+    @property
+    def data(self) -> Path:
+        """The folder of real data that the tests use too."""
+        return REAL_DATA
+
+    def shared(self, function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+        """A peer's loop on as many threads as segdata gets, each taking an equal part of the items."""
+        todo = list(items)
+        size = -(-len(todo) // (4 * CORES))
+        parts = [todo[start : start + size] for start in range(0, len(todo), size)]
+        with ThreadPoolExecutor(CORES) as pool:
+            done = pool.map(lambda part: [function(item) for item in part], parts)
+            return [result for part in done for result in part]
 
     def pick(self, small: Any, real: Any, tenfold: Any = None) -> Any:
         return {"small": small, "real": real, "tenfold": 10 * real if tenfold is None else tenfold}[self.size]

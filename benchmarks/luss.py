@@ -15,7 +15,7 @@ from torchmetrics.classification import MulticlassJaccardIndex
 import segdata
 from benchmarks.harness import Bench
 from segdata.metrics import uncertainty
-from segdata.metrics.luss import LussMetric
+from segdata.metrics.benchmarks.luss import LussMetric
 from segdata.metrics.units import Units
 
 DISTINCT = 250

@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from scipy.ndimage import gaussian_filter
 
-from segdata.geometry.crs import to_lonlat
-from segdata.geometry.geotiff import encode_geotiff
-from segdata.geometry.grid import Grid, Transform
+from segdata.geo.crs import to_lonlat
+from segdata.geo.geotiff import encode_geotiff
+from segdata.geo.grid import Grid, Transform
 
 SIZE = 512
 _CELL = pa.struct([("bytes", pa.binary()), ("path", pa.string())])

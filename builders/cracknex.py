@@ -5,15 +5,15 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from segdata.building.findings import Report
-from segdata.building.pairing import by_id, pair
-from segdata.building.samples import Sample
 from segdata.errors import DataError
-from segdata.masks.pixels import IMAGE_SUFFIXES, MASK_SUFFIXES, decode_mask
+from segdata.files.entries import Entry, read_entry
+from segdata.files.text import listed_id, parse_lines
 from segdata.masks.png import encode_png
-from segdata.sources.entries import Entry, read_entry
-from segdata.sources.text import listed_id, parse_lines
-from segdata.store.manifest import Protocol
+from segdata.masks.reading import IMAGE_SUFFIXES, MASK_SUFFIXES, decode_mask
+from segdata.preparing.findings import Report
+from segdata.preparing.pairing import by_id, pair
+from segdata.preparing.samples import Sample
+from segdata.store.protocols import Protocol
 from segdata.store.reading import Prepared, cell_bytes
 
 PROTOCOLS = {
@@ -79,7 +79,7 @@ def export_files(data: Prepared) -> Iterator[tuple[str, bytes]]:
         ids = []
         for row in data.rows(split):
             ids.append(row["id"])
-            mask = decode_mask(row["mask"]["bytes"]).samples * np.uint8(1 if split == "train" else 2)
+            mask = decode_mask(row["mask"]["bytes"]).values * np.uint8(1 if split == "train" else 2)
             yield f"JPEGImages/{row['id']}.jpg", cell_bytes(row["image"])
             yield f"SegmentationClass/{row['id']}.png", encode_png(mask)
         yield (

@@ -5,15 +5,16 @@ from pathlib import Path
 
 import numpy as np
 
-from segdata.baselines import darkness_filter
 from segdata.builders.crack_drawing import draw_crack, jpeg_bytes
 from segdata.builders.cracknex import LAYOUTS, PROTOCOLS, CrackFiles, export_files, paired_splits, recognise
-from segdata.building.base import Builder
-from segdata.building.plan import Config, Job, Plan, RowFacts, StandIn
-from segdata.building.samples import PairConverter
+from segdata.builders.darkness_filter import darkness_filter
 from segdata.masks.binary import BinaryRule
+from segdata.masks.labels import Labels
 from segdata.masks.png import encode_png
 from segdata.options import option
+from segdata.preparing.builder import Builder
+from segdata.preparing.plan import Config, Job, Plan, RowFacts, StandIn
+from segdata.preparing.samples import PairConverter
 from segdata.store.manifest import Scoring
 
 REPO = "Chrisathy/LCSD"
@@ -32,7 +33,7 @@ PUBLISHED = [
 
 @dataclass(frozen=True)
 class Options:
-    threshold: float | None = option(None, "cut soft masks at this fraction of full scale", parse=float)
+    threshold: float | None = option(None, "cut soft masks at this fraction of full scale")
 
 
 class Lcsd(Builder):
@@ -61,6 +62,7 @@ class Lcsd(Builder):
             name="default",
             recipe=f"1,threshold={threshold}" if threshold else "1",
             scoring=scoring,
+            labels=Labels.binary("crack"),
             expected=ROWS,
         )
 

@@ -1,3 +1,3 @@
-from segdata.cli.main import run
+from segdata.commands.cli import run
 
 run()

@@ -14,7 +14,14 @@ class SegdataError(ValueError):
 
 
 class DataError(SegdataError):
-    """The data or the network is at fault."""
+    """The data or the network is at fault.
+
+    Where one file is to blame, `file` names it, and `cause` continues a sentence that starts with that name.
+    """
+
+    def __init__(self, cause: str, file: str | None = None) -> None:
+        super().__init__(cause if file is None else f"{file} {cause}")
+        self.cause, self.file = cause, file
 
 
 class UsageError(SegdataError):
@@ -46,11 +53,13 @@ def require_choice(kind: str, given: object, choices: Iterable[str]) -> None:
 
 @contextmanager
 def about(subject: str) -> Iterator[None]:
-    """Put the subject (a file's name, say) before the message of a DataError raised inside."""
+    """Blame the subject (a file's name, say) for a DataError raised inside, unless that names its own file."""
     try:
         yield
     except DataError as error:
-        raise DataError(f"{subject} {error}") from None
+        if error.file is None:
+            error.file, error.args = subject, (f"{subject} {error}",)
+        raise
 
 
 def warn(message: str) -> None:

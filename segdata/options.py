@@ -2,68 +2,113 @@
 
 import dataclasses
 import os
-from collections.abc import Callable, Iterable, Mapping
+import typing
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
 from numbers import Integral
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
+
+import msgspec
 
 from segdata.errors import UsageError, require_choice
 
-Declared = TypeVar("Declared")
+PathLike = str | os.PathLike[str]
+# One value or several. The command line takes several after one flag, or by repeating it.
+Paths = PathLike | Sequence[PathLike]
+Names = str | Sequence[str]
+Counts = int | Sequence[int]
+
+# Marks for `Annotated`, where a command's line differs from what its function's signature implies: an argument that may
+# be left out, an argument that takes one value though Python takes several, and a flag that must be given.
+ARGUMENT, ONE_ARGUMENT, REQUIRED_FLAG = "argument", "one argument", "required flag"
+
+OptionsClass = TypeVar("OptionsClass")
+
+
+class Declaration(NamedTuple):
+    """What `option` was told about one field."""
+
+    help: str
+    parse: Callable[[str], Any] | None = None
+    choices: tuple[str, ...] = ()
+    file: bool = False
+    output: bool = False
+    remember: bool = True
+    counting: bool = True
 
 
 def option(
     default: Any,
     help: str,
     *,
-    parse: Callable[[str], Any] = str,
-    choices: Iterable[str] | None = None,
-    many: bool = False,
+    parse: Callable[[str], Any] | None = None,
+    choices: Iterable[str] = (),
     file: bool = False,
+    output: bool = False,
     remember: bool = True,
     counting: bool = True,
 ) -> Any:
-    """A field of an options dataclass. A default of False makes a switch.
+    """Declare a field of an options dataclass. It becomes a keyword and a flag, checked against the field's type.
 
-    parse: turns command-line text into the value. many: takes several values, as a list.
-    file: names an input file, so its path is made absolute and a change to it is noticed.
-    remember (builders): reused by the next `prepare`.
-    counting (metrics): shapes the counts, so it cannot change once a pair has been added.
+    Args:
+        default: The value when the option is not given.
+        help: What `--help` says of it.
+        parse: Turns the command line's text into the value, for a type that needs more than `int` or `float` does.
+        choices: The only values that are allowed.
+        file: The value may name a file to read, whose path is made absolute, and a change to which is noticed.
+        output: The value names a file to write, which must not be one of the inputs.
+        remember: For builders: the next `prepare` uses the value again.
+        counting: For metrics: the value shapes the counts, so it cannot change once a pair has been added.
+
+    Example:
+        >>> @dataclasses.dataclass(frozen=True)
+        ... class Options:
+        ...     threshold: float | None = option(None, "cut soft masks at this fraction of full scale")
     """
-    metadata = {"help": help, "parse": parse, "choices": choices and list(choices), "many": many}
-    metadata |= {"file": file, "remember": remember, "counting": counting}
-    return dataclasses.field(default=default, metadata=metadata)
+    declaration = Declaration(help, parse, tuple(choices), file, output, remember, counting)
+    return dataclasses.field(default=default, metadata={"declaration": declaration})
 
 
-def declared(options: Any) -> dict[str, Mapping[str, Any]]:
-    return {field.name: field.metadata for field in dataclasses.fields(options)}
+def declared(options: Any) -> dict[str, Declaration]:
+    """By field name, for an options dataclass or an instance of one."""
+    return {field.name: field.metadata.get("declaration", Declaration("")) for field in dataclasses.fields(options)}
 
 
-def make_options(kind: type[Declared], given: Mapping[str, Any]) -> Declared:
+@cache
+def option_types(kind: type) -> dict[str, Any]:
+    return typing.get_type_hints(kind, include_extras=True)
+
+
+def make_options(kind: type[OptionsClass], given: Mapping[str, Any]) -> OptionsClass:
     """The dataclass from keywords, of which None means "not given"."""
-    fields = declared(kind)
+    declarations, annotations = declared(kind), option_types(typing.cast(Any, kind))
     values = {}
     for name, value in given.items():
-        require_choice("option", name, fields)
-        if value is None:
-            continue
-        field = fields[name]
-        if field["choices"]:
-            require_choice(name, value, field["choices"])
-        elif field["parse"] in (int, float) and not field["many"]:
-            value = _number(name, value, field["parse"])
-        elif field["file"] and isinstance(value, str | os.PathLike):
-            value = os.path.abspath(os.path.expanduser(value))
-        values[name] = value
+        require_choice("option", name, declarations)
+        if value is not None:
+            values[name] = _checked(name, value, declarations[name], annotations[name])
     return kind(**values)
 
 
-def _number(name: str, value: Any, kind: type) -> Any:
+def _checked(name: str, value: Any, declaration: Declaration, annotation: Any) -> Any:
+    if declaration.choices:
+        require_choice(name, value, declaration.choices)
+    if isinstance(value, os.PathLike):
+        value = os.fspath(value)
+    if declaration.file and isinstance(value, str) and os.path.exists(os.path.expanduser(value)):
+        # Other text may be a name, such as that of a set of labels.
+        return os.path.abspath(os.path.expanduser(value))
+    if hasattr(value, "tolist"):  # a NumPy or torch number
+        value = value.tolist()
     try:
-        if not isinstance(value, bool | str) and (kind is float or int(value) == value):
-            return kind(value)
-    except (TypeError, ValueError, OverflowError):
-        pass
-    raise UsageError(f"{name} must be a {'whole ' * (kind is int)}number, not {value!r}.")
+        return msgspec.convert(value, annotation)
+    except msgspec.ValidationError as error:
+        raise UsageError(f"{name} cannot be {value!r}. {error}.") from None
+
+
+def flag(name: str) -> str:
+    """How the command line spells an option."""
+    return "--" + name.replace("_", "-")
 
 
 def as_list(value: Any) -> list[Any]:

@@ -81,7 +81,7 @@ def hub(monkeypatch, tmp_path_factory):
 @pytest.fixture
 def cli(capsys):
     """Run a command in this process: cli("score", path, "--json").json["miou"]."""
-    from segdata.cli.main import main
+    from segdata.commands.cli import main
 
     def run(*words, status=0):
         capsys.readouterr()
@@ -97,7 +97,7 @@ def cli(capsys):
 def tiny(tmp_path):
     """The source folder of a tiny crack dataset, which is prepared under the name "tiny"."""
     import segdata
-    from tests.files import crack_files, write_tree
+    from tests.making import crack_files, write_tree
 
     source = write_tree(tmp_path / "tiny source", crack_files())
     segdata.prepare("lcsd", source=source, name="tiny")

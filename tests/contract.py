@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import segdata
-from segdata.building.registry import find_builder
+from segdata.preparing.registry import find_builder
 
 
 def decoded(data):

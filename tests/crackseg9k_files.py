@@ -6,7 +6,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter
 
 from segdata.builders.crack_drawing import draw_crack
-from tests.files import zip_bytes
+from tests.making import zip_bytes
 from tests.planted import encode
 
 VOL1, VOL2 = "Final-Dataset-Vol1", "Final-Dataset-Vol2"

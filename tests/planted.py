@@ -4,8 +4,8 @@ import numpy as np
 from PIL import Image
 from scipy.ndimage import gaussian_filter
 
-from segdata.lowlight import darken
-from tests.files import image_bytes
+from segdata.builders.darkening import darken
+from tests.making import image_bytes
 
 
 def photo(seed, side=96):

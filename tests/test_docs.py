@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from segdata.cli.main import COMMANDS
+from segdata.commands.cli import COMMANDS
 from tests.conftest import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("cards/*/*.md"))]

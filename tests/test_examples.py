@@ -4,7 +4,7 @@ from pathlib import Path
 import segdata
 from segdata.builders.imagenet_s import ImagenetS
 from tests.conftest import ROOT
-from tests.files import python
+from tests.making import python
 
 
 def test_the_few_shot_example_prints_its_table_for_the_real_lcsd(real_data):

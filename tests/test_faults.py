@@ -18,10 +18,10 @@ import numpy as np
 import pytest
 
 import segdata
-from segdata.building.access import find_prepared
 from segdata.masks.png import assemble
+from segdata.opening import find_prepared
 from segdata.store.paths import dataset_folder, home
-from tests.files import crack_files, image_bytes, python, read_tree, write_tree
+from tests.making import crack_files, image_bytes, python, read_tree, write_tree
 
 pytestmark = pytest.mark.filterwarnings("ignore::segdata.SegdataWarning")
 
@@ -40,10 +40,10 @@ def shade(name="tiny"):
 KILLER = """
 import os, shutil, signal, sys, warnings
 import segdata
-from segdata.building.access import find_prepared
+from segdata.opening import find_prepared
 from segdata.store.paths import home
 warnings.simplefilter("ignore")
-segdata.prepare, segdata.building.registry.find_builder("lcsd")
+segdata.prepare, segdata.preparing.registry.find_builder("lcsd")
 source, saved = sys.argv[1] or None, sys.argv[2]
 
 def forked(work):
@@ -136,7 +136,7 @@ if os.geteuid() == 0:
 import segdata
 episode = segdata.EpisodeSampler("tiny")[-1]
 print(segdata.score(sys.argv[1], "tiny")["miou"], len(segdata.load("tiny")["test"]), len(episode.supports))
-from segdata.cli.main import main
+from segdata.commands.cli import main
 sys.exit(main(["prepare", "tiny"]))
 """
     write_tree(tiny, crack_files(shade=1))
@@ -227,7 +227,7 @@ def capped(*words, megabytes, status):
     """A command that may take only so much memory beyond its imports."""
     code = f"""
 import re, resource, sys, segdata
-from segdata.cli.main import main
+from segdata.commands.cli import main
 segdata.score, segdata.prepare
 limit = int(re.search(r"VmData:\\s+(\\d+)", open("/proc/self/status").read())[1]) * 1024 + {megabytes} * 2**20
 resource.setrlimit(resource.RLIMIT_DATA, (limit, limit))

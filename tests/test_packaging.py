@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.conftest import ROOT
-from tests.files import crack_files, python, write_tree
+from tests.making import crack_files, python, write_tree
 
 STOCK_CALLS = """
 import datasets, evaluate, numpy as np, segdata

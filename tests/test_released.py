@@ -9,7 +9,7 @@ import segdata
 from segdata.builders.parkseg12k import Parkseg12k
 from segdata.store.paths import home
 from tests.conftest import ROOT
-from tests.files import crack_files, write_tree
+from tests.making import crack_files, write_tree
 
 FORMAT_1 = ROOT / "tests/released/format-1"
 

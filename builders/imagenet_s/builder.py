@@ -11,15 +11,16 @@ from segdata.builders.imagenet_s.layout import export_files, standin_files
 from segdata.builders.imagenet_s.lists import normal_id
 from segdata.builders.imagenet_s.locating import MASK_FOLDERS, SPLITS, Found, locate
 from segdata.builders.imagenet_s.photos import from_parquet, photo_id
-from segdata.building.base import PAIR_FEATURES, Builder
-from segdata.building.pairing import by_id, pair
-from segdata.building.plan import Config, Job, Plan, RowFacts, StandIn
-from segdata.building.samples import PairConverter, Sample
 from segdata.errors import DataError
+from segdata.files.entries import Entry
 from segdata.masks.classes import ClassRule
+from segdata.masks.labels import Labels
 from segdata.options import option
-from segdata.sources.entries import Entry
-from segdata.store.manifest import Scoring
+from segdata.preparing.builder import PAIR_FEATURES, Builder
+from segdata.preparing.pairing import by_id, pair
+from segdata.preparing.plan import Config, Job, Plan, RowFacts, StandIn
+from segdata.preparing.samples import PairConverter, Sample
+from segdata.store.manifest import Columns, Scoring
 
 # In the order of SPLITS.
 ROWS = {
@@ -88,11 +89,18 @@ class ImagenetS(Builder):
             "luss_eval",
             "validation",
             {"num_classes": len(labels)},
-            lists.class_names,
             published=published,
         )
         expected = {split: rows for split, rows in zip(SPLITS, ROWS[found.classes], strict=True) if split in splits}
-        config = Config(name=str(job.config), recipe="1", scoring=scoring, expected=expected, complete=lists.official)
+        config = Config(
+            name=str(job.config),
+            recipe="1",
+            scoring=scoring,
+            labels=Labels(lists.class_names, ignored=[1000], background=0, ignore_index=1000),
+            columns=Columns(label="label"),
+            expected=expected,
+            complete=lists.official,
+        )
         rule = ClassRule(len(labels))
         convert = PairConverter(rule, size_mismatch="warning")
 

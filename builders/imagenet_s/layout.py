@@ -10,7 +10,7 @@ from segdata.builders.crack_drawing import jpeg_bytes
 from segdata.builders.imagenet_s.lists import NAMES_FILE, PATHS, WNID
 from segdata.builders.imagenet_s.locating import MASK_FOLDERS
 from segdata.masks.classes import IGNORE, encode_luss
-from segdata.masks.pixels import decode_mask
+from segdata.masks.reading import decode_mask
 from segdata.store.reading import Prepared, cell_bytes
 
 _SHAPES = {"triangle": 3, "square": 4, "pentagon": 5, "hexagon": 6, "disc": 40}
@@ -19,13 +19,13 @@ _SHAPES = {"triangle": 3, "square": 4, "pentagon": 5, "hexagon": 6, "disc": 40}
 def export_files(data: Prepared) -> Iterator[tuple[str, bytes]]:
     """The lists go beside the folders, so that an export prepares again without a download."""
     classes = data.config[1:]
-    wnids = [re.findall(WNID, name)[-1] for name in data.record.scoring.class_names[1:]]
+    wnids = [re.findall(WNID, name)[-1] for name in data.record.labels.names[1:]]
     filed: dict[str, list[str]] = {split: [] for split in PATHS if split != "categories"}
     for split in data.record.splits:
         for row in data.rows(split):
             path = f"{row['wnid']}/{row['id']}"
             filed.get(split, []).append(path)
-            mask = row["mask"] and decode_mask(row["mask"]["bytes"]).samples
+            mask = row["mask"] and decode_mask(row["mask"]["bytes"]).values
             yield from _sample_files(classes, split, path, row["image"] and cell_bytes(row["image"]), mask)
     yield from _list_files(classes, wnids, {split: paths for split, paths in filed.items() if paths})
 

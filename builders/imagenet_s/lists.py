@@ -6,12 +6,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from importlib.resources import files
 
-from segdata.building.pairing import by_id
-from segdata.building.plan import Job
-from segdata.digests import json_digest
+from segdata.common.digests import json_digest
 from segdata.errors import DataError
-from segdata.sources.entries import Entry, read_entry
-from segdata.sources.text import parse_lines
+from segdata.files.entries import Entry, read_entry
+from segdata.files.text import parse_lines
+from segdata.preparing.pairing import by_id
+from segdata.preparing.plan import Job
 
 LISTS_URL = "https://raw.githubusercontent.com/LUSSeg/ImageNet-S/b2312ba7396151f883362bdc86d71469aa81066e/data"
 NAMES_FILE = "imagenet_synset_to_lemma.txt"

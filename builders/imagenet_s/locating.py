@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 
 from segdata.builders.imagenet_s.lists import Lists, is_list, read_lists
 from segdata.builders.imagenet_s.photos import REPO, photo_id, shard_split, tar_class
-from segdata.building.plan import Job
 from segdata.errors import DataError, UsageError, require_choice
-from segdata.sources.checksums import checksum_of
-from segdata.sources.entries import Entry
-from segdata.sources.tree import shown_path
+from segdata.files.checksums import checksum_of
+from segdata.files.entries import Entry
+from segdata.files.tree import shown_path
+from segdata.preparing.plan import Job
 
 SPLITS = ("validation", "test", "train_semi", "train")
 MASK_FOLDERS = {"validation": "validation-segmentation", "train_semi": "train-semi-segmentation"}

@@ -7,10 +7,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from segdata.builders.imagenet_s.lists import PHOTO_ID, WNID, normal_id
-from segdata.building.plan import Job
+from segdata.common.workers import progress
 from segdata.errors import DataError
-from segdata.sources.entries import Entry
-from segdata.workers import progress
+from segdata.files.entries import Entry
+from segdata.preparing.plan import Job
 
 REPO = "ILSVRC/imagenet-1k"
 # The Hub adds the wnid to each name, and users unpack its files with that kept.

@@ -5,19 +5,20 @@ from pathlib import Path
 
 import datasets
 
-from segdata import lowlight
+from segdata.builders import darkening
 from segdata.builders.cracknex import LAYOUTS, PROTOCOLS, CrackFiles, export_files, paired_splits, recognise
 from segdata.builders.ll_crackseg9k.origins import UNKNOWN, origin_of
 from segdata.builders.ll_crackseg9k.rows import CrackConverter
 from segdata.builders.ll_crackseg9k.selection import Selection, select
 from segdata.builders.ll_crackseg9k.standin import write_standin
 from segdata.builders.ll_crackseg9k.volumes import Volumes, check_archives, locate_volumes, paired
-from segdata.building.base import PAIR_FEATURES, Builder
-from segdata.building.plan import Config, Job, Plan, StandIn
 from segdata.errors import DataError
 from segdata.masks.binary import BinaryRule
+from segdata.masks.labels import Labels
 from segdata.options import option
-from segdata.store.manifest import Scoring
+from segdata.preparing.builder import PAIR_FEATURES, Builder
+from segdata.preparing.plan import Config, Job, Plan, StandIn
+from segdata.store.manifest import Columns, Scoring
 
 V4_PAIRS = 9159
 ORIGINAL_ROWS = {"train": 9000, "test": 1500}
@@ -27,9 +28,7 @@ SCORING = Scoring("cracknex_eval", group="source", unit="photo", protocols=PROTO
 
 @dataclass(frozen=True)
 class Options:
-    threshold: float | None = option(
-        None, f"cut soft masks at this fraction of full scale ({THRESHOLD} for rebuilt)", parse=float
-    )
+    threshold: float | None = option(None, f"cut soft masks at this fraction of full scale ({THRESHOLD} for rebuilt)")
 
 
 class LlCrackseg9k(Builder):
@@ -75,8 +74,10 @@ def _rebuilt(job: Job, found: Volumes) -> Plan:
         job.report.warning("unknown source", unknown[0], message)
     config = Config(
         name="rebuilt",
-        recipe=f"rebuilt-1,threshold={rule.threshold},synthetic-dark={lowlight.RECIPE}",
+        recipe=f"rebuilt-1,threshold={rule.threshold},synthetic-dark={darkening.RECIPE}",
         scoring=SCORING,
+        labels=Labels.binary("crack"),
+        columns=Columns(groups=("photo",)),
         complete=len(samples) == V4_PAIRS,
         caveats=[
             "This is segdata's rebuilt ll_CrackSeg9k: its scores do not compare with the paper's.",
@@ -105,6 +106,8 @@ def _original(job: Job, found: CrackFiles) -> Plan:
         name="original",
         recipe=f"original-1{f',threshold={rule.threshold}' if rule.threshold else ''},synthetic-dark=authors",
         scoring=SCORING,
+        labels=Labels.binary("crack"),
+        columns=Columns(groups=("photo",)),
         expected=ORIGINAL_ROWS,
         caveats=[
             "This is a copy supplied as the authors' original ll_CrackSeg9k. No checksum of theirs is known.",

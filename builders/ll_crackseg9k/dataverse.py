@@ -4,12 +4,12 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from segdata.building.plan import Job
+from segdata.common.wording import human_size
 from segdata.errors import DataError, say
-from segdata.output import human_size
-from segdata.sources.entries import Entry
-from segdata.sources.http import DownloadError
-from segdata.sources.text import parse_json
+from segdata.files.entries import Entry
+from segdata.files.http import DownloadError
+from segdata.files.text import parse_json
+from segdata.preparing.plan import Job
 from segdata.store.paths import downloads_folder
 
 SERVER = "https://dataverse.harvard.edu"
@@ -44,7 +44,7 @@ def fetch_volumes(job: Job, names: Iterable[str]) -> list[Entry]:
             entries += job.fetch_url(url, name, checksum=f"md5:{md5}", size=size)
     except DownloadError as error:
         (folder / _LISTING).unlink(missing_ok=True)
-        raise DataError(f"Could not download {url}: {error.cause}. {BY_HAND}") from None
+        raise DataError(f"Could not download {url}: {error.reason}. {BY_HAND}") from None
     return entries
 
 

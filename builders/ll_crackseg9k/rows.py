@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
+from segdata.builders.darkening import darken
 from segdata.builders.ll_crackseg9k.origins import origin_of
-from segdata.building.samples import Converted, PairConverter, Sample
-from segdata.digests import content_digest
-from segdata.lowlight import darken
+from segdata.common.digests import content_digest
 from segdata.masks.binary import BinaryRule
 from segdata.masks.photos import decode_photo
 from segdata.masks.png import encode_png
+from segdata.preparing.samples import Converted, PairConverter, Sample
 
 
 @dataclass(frozen=True)

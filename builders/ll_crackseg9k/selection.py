@@ -6,16 +6,16 @@ from functools import partial
 from typing import NamedTuple
 
 from segdata.builders.ll_crackseg9k.origins import CRACK_FREE, origin_of
-from segdata.building.findings import Report
-from segdata.building.samples import Converted, Sample
-from segdata.components import connect
+from segdata.common.components import connect
+from segdata.common.workers import Workers
 from segdata.errors import DataError
-from segdata.grouping.fingerprints import Fingerprint, fingerprint
-from segdata.grouping.pictures import find_copies
+from segdata.leaks.fingerprints import Fingerprint, fingerprint
+from segdata.leaks.pictures import find_copies
 from segdata.masks.binary import BinaryRule
-from segdata.masks.pixels import decode_mask
+from segdata.masks.reading import decode_mask
+from segdata.preparing.findings import Report
+from segdata.preparing.samples import Converted, Sample
 from segdata.splits.stratified import hold_out
-from segdata.workers import Workers
 
 # Darkening shifts a similarity a little, and the audit of the result must still find nothing.
 _MARGIN = 0.1

@@ -5,18 +5,18 @@ from pathlib import Path
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
-from segdata.baselines import darkness_filter
 from segdata.builders.crack_drawing import draw_crack
+from segdata.builders.darkness_filter import darkness_filter
 from segdata.builders.ll_crackseg9k.rows import CrackConverter
 from segdata.builders.ll_crackseg9k.selection import select
-from segdata.building.findings import Report
-from segdata.building.pairing import by_id, pair
-from segdata.building.plan import StandIn
+from segdata.common.workers import Workers
+from segdata.files.tree import Sources
 from segdata.masks.binary import BinaryRule
 from segdata.masks.photos import decode_photo
 from segdata.masks.png import encode_png
-from segdata.sources.tree import Sources
-from segdata.workers import Workers
+from segdata.preparing.findings import Report
+from segdata.preparing.pairing import by_id, pair
+from segdata.preparing.plan import StandIn
 
 _NAMES = [
     *(f"CRACK500_20160222_{photo:06}_{crop}_1" for photo in range(14) for crop in (1, 641)),

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 
 from segdata.builders.ll_crackseg9k.dataverse import BY_HAND, KNOWN_MD5, fetch_volumes
-from segdata.building.pairing import by_id, pair
-from segdata.building.plan import Job
-from segdata.building.samples import Sample
 from segdata.errors import DataError
-from segdata.masks.pixels import IMAGE_SUFFIXES
-from segdata.sources.checksums import checksum_of
-from segdata.sources.entries import Entry
+from segdata.files.checksums import checksum_of
+from segdata.files.entries import Entry
+from segdata.masks.reading import IMAGE_SUFFIXES
+from segdata.preparing.pairing import by_id, pair
+from segdata.preparing.plan import Job
+from segdata.preparing.samples import Sample
 
 FIRST, SECOND = KNOWN_MD5
 _VOLUME_OF_PHOTOS = {"images": FIRST, "images-2": SECOND}

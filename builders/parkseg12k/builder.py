@@ -12,11 +12,11 @@ from segdata.builders.parkseg12k.parquet import is_shard, parquet_inventory
 from segdata.builders.parkseg12k.scenes import scene_inventory
 from segdata.builders.parkseg12k.standin import write_standin
 from segdata.builders.parkseg12k.tiles import TileConverter
-from segdata.building.base import PAIR_FEATURES, Builder
-from segdata.building.plan import Job, Plan
 from segdata.errors import DataError
-from segdata.sources.entries import Entry, read_entry
-from segdata.sources.tree import read_file
+from segdata.files.entries import Entry, read_entry
+from segdata.files.tree import read_file
+from segdata.preparing.builder import PAIR_FEATURES, Builder
+from segdata.preparing.plan import Job, Plan
 
 REPO = "UTEL-UIUC/parkseg12k"
 

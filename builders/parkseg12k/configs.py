@@ -4,14 +4,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from segdata.builders.parkseg12k.tiles import Inventory
-from segdata.building.plan import Config, Job, Regrouping, RowFacts
 from segdata.errors import listing
-from segdata.grouping.ground import AREA_KM
+from segdata.leaks.ground import AREA_KM
+from segdata.masks.labels import Labels
+from segdata.preparing.plan import Config, Job, Regrouping, RowFacts
 from segdata.splits.cities import read_cities
 from segdata.splits.disjoint import Disjoint, ThinEvidence, by_cities, by_distance, by_edges
 from segdata.splits.saved import BASIS, check_split, parse_split
 from segdata.splits.whole_groups import SPLITS
-from segdata.store.manifest import Protocol, Scoring
+from segdata.store.manifest import Columns, Scoring, SplitBasis
+from segdata.store.protocols import Protocol
 
 ROWS = {"train": 11_355, "test": 1_262}
 _NOT_THE_PAPERS = "The paper's 400 test tiles are not published, so these scores do not compare with its."
@@ -63,6 +65,7 @@ class Splitter:
             self.published.notes.append(f"This copy {message}")
             return None
         config = self._config(split.config, split.unit, f"{self._source_recipe()},{split.recipe}")
+        config.basis = SplitBasis(split.unit, split.basis)
         config.notes = [f"{BASIS}{split.basis}."] + [_AREAS] * (split.unit == "area")
         config.notes += [_REDRAWN] * (self.from_hub and not self.job.own_data)
         if self.needs_edges:
@@ -97,7 +100,6 @@ class Splitter:
         scoring = Scoring(
             "parkseg12k_eval",
             split,
-            class_names=["background", "parking"],
             group="city" if unit == "city" else None,
             unit=unit,
             protocols={"few_shot": Protocol(split, "train", query_floor=1)},
@@ -110,6 +112,8 @@ class Splitter:
             name=name,
             recipe=recipe,
             scoring=scoring,
+            labels=Labels.binary("parking"),
+            columns=Columns(bands=("nir",), groups=("city", "area")),
             caveats=caveats,
             complete=not own,
             own_data=own,

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from segdata.builders.parkseg12k.layout import SPLIT_FILE
-from segdata.building.split_files import stored_split
-from segdata.geometry.geotiff import encode_geotiff
-from segdata.geometry.grid import Grid
-from segdata.geometry.rows import four_bands
+from segdata.commands.save_split import stored_split
+from segdata.geo.geotiff import encode_geotiff
+from segdata.geo.grid import Grid
+from segdata.maps.rows import four_bands
 from segdata.masks.photos import photo_suffix
-from segdata.masks.pixels import as_pixels
 from segdata.masks.png import encode_png
+from segdata.masks.reading import read_mask
 from segdata.store.reading import Prepared
 
 
@@ -19,7 +19,7 @@ def export_files(data: Prepared) -> Iterator[tuple[str, bytes]]:
     """Masks are 0 and 255, as published. Rows without coordinates keep their bytes, with NIR apart."""
     for split in data.record.splits:
         for row in data.rows(split):
-            tile, mask = row["id"], as_pixels(row["mask"]).samples * np.uint8(255)
+            tile, mask = row["id"], read_mask(row["mask"]).values * np.uint8(255)
             if row["crs"]:
                 grid = Grid.from_columns(mask.shape[1], mask.shape[0], row["crs"], row["transform"])
                 yield f"{split}/images/{tile}.tif", encode_geotiff(four_bands(row), grid)

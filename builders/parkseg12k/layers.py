@@ -7,19 +7,19 @@ from pathlib import Path
 import numpy as np
 import shapely
 
-from segdata.building.findings import Report
 from segdata.errors import DataError, about
-from segdata.geometry.geotiff import TIFF_SUFFIXES, Raster, open_raster
-from segdata.geometry.grid import Grid
-from segdata.geometry.tracing import burn, polygon_parts, repaired
-from segdata.geometry.vectors import VECTOR_SUFFIXES, in_pixels, read_features
-from segdata.masks.pixels import Pixels, decode_mask
-from segdata.sources.entries import Entry
+from segdata.files.entries import Entry
+from segdata.geo.geotiff import TIFF_SUFFIXES, Raster, open_raster
+from segdata.geo.grid import Grid
+from segdata.geo.tracing import burn, polygon_parts, repaired
+from segdata.geo.vectors import VECTOR_SUFFIXES, in_pixels, read_features
+from segdata.masks.reading import Mask, decode_mask
+from segdata.preparing.findings import Report
 
 Box = tuple[int, int, int, int]  # column, row, width, height
 # Each gives a window's values, and where it has no data.
 NirLayer = Callable[[Box], tuple[np.ndarray, np.ndarray]]
-MaskLayer = Callable[[Box], tuple[Pixels, np.ndarray]]
+MaskLayer = Callable[[Box], tuple[Mask, np.ndarray]]
 _NOWHERE = np.zeros((1, 1), bool)
 
 
@@ -56,19 +56,19 @@ def mask_layer(entry: Entry, grid: Grid, stack: ExitStack, report: Report) -> Ma
             raise DataError(f"{entry.path} is on another grid than its image, so it must have one band.")
     with about(entry.path):
         whole = decode_mask(entry.read())
-    samples = whole.samples
+    samples = whole.values
     _require_size(entry.path, Grid(samples.shape[1], samples.shape[0]), grid)
-    return lambda box: (whole._replace(samples=samples[box[1] :, box[0] :][: box[3], : box[2]]), _NOWHERE)
+    return lambda box: (whole._replace(values=samples[box[1] :, box[0] :][: box[3], : box[2]]), _NOWHERE)
 
 
 def _raster_layer(raster: Raster, onto: Grid | None) -> MaskLayer:
     palette = raster.palette()
 
-    def read(box: Box) -> tuple[Pixels, np.ndarray]:
+    def read(box: Box) -> tuple[Mask, np.ndarray]:
         values = raster.resampled(onto.window(*box), False) if onto else raster.read([1], box)[..., 0]
         # Tools tag a mask's background as nodata so that it shows through.
         unlabelled = _NOWHERE if raster.dataset.nodata == 0 else raster.nodata(values[..., None])
-        return Pixels(values, palette), unlabelled
+        return Mask(values, palette), unlabelled
 
     return read
 
@@ -89,10 +89,10 @@ def _polygon_layer(entry: Entry, grid: Grid) -> MaskLayer:
             "A tile without parking has a file without features."
         )
 
-    def read(box: Box) -> tuple[Pixels, np.ndarray]:
+    def read(box: Box) -> tuple[Mask, np.ndarray]:
         column, row, width, height = box
         near = lots[tree.query(shapely.box(column, row, column + width, row + height))]
-        return Pixels(burn(shapely.transform(near, lambda points: points - box[:2]), width, height)), _NOWHERE
+        return Mask(burn(shapely.transform(near, lambda points: points - box[:2]), width, height)), _NOWHERE
 
     return read
 

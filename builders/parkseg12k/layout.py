@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
-from segdata.building.findings import Report
-from segdata.building.pairing import by_id
-from segdata.geometry.vectors import VECTOR_SUFFIXES
-from segdata.masks.pixels import IMAGE_SUFFIXES, MASK_SUFFIXES
-from segdata.sources.entries import Entry
-from segdata.sources.tree import shown_path
+from segdata.files.entries import Entry
+from segdata.files.tree import shown_path
+from segdata.geo.vectors import VECTOR_SUFFIXES
+from segdata.masks.reading import IMAGE_SUFFIXES, MASK_SUFFIXES
+from segdata.preparing.findings import Report
+from segdata.preparing.pairing import by_id
 from segdata.splits.cities import one_spelling
 
 SPLIT_FILE = "segdata-split.json"

@@ -12,11 +12,11 @@ import pyarrow.parquet as pq
 
 from segdata.builders.parkseg12k.options import GEOTIFF_OPTIONS
 from segdata.builders.parkseg12k.tiles import Inventory, Part, Tile
-from segdata.building.pairing import by_id
-from segdata.building.plan import Job
 from segdata.errors import DataError
+from segdata.files.entries import ARCHIVE_ERRORS, Entry
 from segdata.masks.binary import BinaryRule
-from segdata.sources.entries import ARCHIVE_ERRORS, Entry
+from segdata.preparing.pairing import by_id
+from segdata.preparing.plan import Job
 
 COLUMNS = ("rgb", "nir", "mask")
 _SHARD = re.compile(r"(train|test)(?:-(\d+)-of-\d+)?(?:-\w+)?\.parquet", re.IGNORECASE)

@@ -10,15 +10,15 @@ from segdata.builders.parkseg12k.layers import Box, mask_layer, nir_layer
 from segdata.builders.parkseg12k.layout import Scene
 from segdata.builders.parkseg12k.options import GEOTIFF_OPTIONS, TILE_SIZE, Options
 from segdata.builders.parkseg12k.tiles import Inventory, Part, Tile
-from segdata.building.findings import Report
-from segdata.building.plan import Job
 from segdata.errors import DataError
-from segdata.geometry.bands import band_numbers, parse_bands
-from segdata.geometry.geotiff import TIFF_SUFFIXES, open_raster
-from segdata.geometry.grid import Grid
+from segdata.files.entries import Entry, read_entry
+from segdata.geo.bands import band_numbers, parse_bands
+from segdata.geo.geotiff import TIFF_SUFFIXES, open_raster
+from segdata.geo.grid import Grid
 from segdata.masks.binary import BinaryRule
-from segdata.masks.pixels import MASK_SUFFIXES
-from segdata.sources.entries import Entry, read_entry
+from segdata.masks.reading import MASK_SUFFIXES
+from segdata.preparing.findings import Report
+from segdata.preparing.plan import Job
 from segdata.splits.whole_groups import SPLITS
 
 MOST_TILES_A_SCENE = 250_000

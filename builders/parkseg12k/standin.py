@@ -8,10 +8,10 @@ import shapely
 from scipy.ndimage import gaussian_filter
 
 from segdata.builders.parkseg12k.scenes import windows
-from segdata.building.plan import StandIn
-from segdata.geometry.crs import to_lonlat
-from segdata.geometry.geotiff import encode_geotiff
-from segdata.geometry.grid import Grid, Transform
+from segdata.geo.crs import to_lonlat
+from segdata.geo.geotiff import encode_geotiff
+from segdata.geo.grid import Grid, Transform
+from segdata.preparing.plan import StandIn
 
 TOWNS = ("Ashford", "Brookvale", "Cedar Falls", "Dunmore", "Eastwick", "Fairlea", "Glenrock", "Highmoor")
 TILE = 128

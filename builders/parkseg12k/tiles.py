@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 import imagecodecs
 import numpy as np
 
-from segdata.building.samples import Converted
-from segdata.digests import content_digest
+from segdata.common.digests import content_digest
 from segdata.errors import DataError
-from segdata.geometry.grid import Grid
-from segdata.grouping.edges import tile_edges
+from segdata.geo.grid import Grid
+from segdata.leaks.edges import tile_edges
 from segdata.masks.binary import BinaryRule
 from segdata.masks.photos import check_photo
-from segdata.masks.pixels import Pixels, as_pixels, decoding, open_image
+from segdata.masks.reading import Mask, decoding, open_image, read_mask
+from segdata.preparing.samples import Converted
 
 _EMPTY_COLUMNS = dict.fromkeys(("image", "mask", "nir", "city", "area", "crs", "transform", "bbox"))
 
@@ -23,7 +23,7 @@ class Part(NamedTuple):
     """A picture's encoded bytes, which are kept, or its pixels. `origin` names it in findings."""
 
     origin: str
-    content: bytes | np.ndarray | Pixels
+    content: bytes | np.ndarray | Mask
     name: str | None = None
 
 
@@ -62,7 +62,7 @@ class TileConverter:
             with result.checking("bad picture", part.origin):
                 pictures[column] = _add_picture(result, column, part, mode)
         with result.checking("bad mask", tile.mask.origin):
-            mask = self.rule.read(as_pixels(tile.mask.content))
+            mask = self.rule.read(read_mask(tile.mask.content))
             result.set_binary_mask(mask)
             pictures["mask"] = mask.foreground
         sizes = {column: f"{pixels.shape[1]}x{pixels.shape[0]}" for column, pixels in pictures.items()}

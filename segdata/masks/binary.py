@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from segdata.digests import content_digest
+from segdata.common.digests import content_digest
 from segdata.errors import DataError, UsageError, listing
-from segdata.masks.pixels import Pixels
+from segdata.masks.reading import Mask
 
 Background = int | Sequence[int]
 _ONLY_0_AND_1, _GRADED = "only 0 and 1", "graded"
@@ -47,9 +47,9 @@ class BinaryRule:
         if given.shape not in ((), (3,)) or given.dtype.kind not in "iu":
             raise UsageError(f"{self.prefix}background is a whole number or R,G,B, not {self.background!r}.")
 
-    def read(self, pixels: Pixels, ignored: np.ndarray | None = None) -> BinaryMask:
+    def read(self, pixels: Mask, ignored: np.ndarray | None = None) -> BinaryMask:
         """`ignored` carries a reference's ignored pixels over to its prediction."""
-        samples, palette, _ = pixels
+        samples, palette = pixels.values, pixels.palette
         if samples.ndim == 3:
             samples = _grey_if_it_is(samples)
         if self.ignore_index is not None:

@@ -2,16 +2,14 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from segdata.digests import content_digest
-from segdata.errors import DataError, about
-from segdata.masks.pixels import Pixels, as_pixels
+from segdata.common.digests import content_digest
+from segdata.errors import DataError
 from segdata.masks.png import encode_png
-from segdata.output import PathLike, write_whole
+from segdata.masks.reading import Mask
 
 IGNORE = 1000
 MAX_ID = 65_535
@@ -54,9 +52,9 @@ class ClassRule:
     eight_bit: bool = False
     prefix: str = ""
 
-    def read(self, pixels: Pixels) -> Runs:
+    def read(self, pixels: Mask) -> Runs:
         """Ids from 0 to MAX_ID. `read_reference` also holds them to the classes."""
-        samples, palette, lossy = pixels
+        samples, palette, lossy = pixels.values, pixels.palette, pixels.lossy
         if lossy:
             raise DataError("is a JPEG, which changes class ids. Save it with segdata.save_prediction.")
         starts, values = _find_runs(samples)
@@ -80,7 +78,7 @@ class ClassRule:
         may_touch = recoloured or self.ignore_index is not None or samples.dtype.kind in "bf"
         return runs.relabelled(labels) if may_touch else runs
 
-    def read_reference(self, pixels: Pixels) -> Runs:
+    def read_reference(self, pixels: Mask) -> Runs:
         runs = self.read(pixels)
         wrong = runs.labels[(runs.labels > self.num_classes) & (runs.labels != IGNORE)]
         if wrong.size:
@@ -122,12 +120,6 @@ class ClassRule:
             "has a palette that does not say whether its indices or its colours are the ids. "
             f'Give `{self.prefix}palette` as "index" or "colour".'
         )
-
-
-def save_prediction(ids: Any, path: PathLike) -> Path:
-    """Save class ids as ImageNet-S does: an RGB PNG in which id = R + 256*G. Folders are made."""
-    with about(f"The prediction for {path}"):
-        return write_whole(path, encode_luss(ClassRule(MAX_ID).read(as_pixels(ids)).dense()))
 
 
 def encode_luss(ids: np.ndarray) -> bytes:

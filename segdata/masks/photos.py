@@ -7,10 +7,10 @@ import imagecodecs
 import numpy as np
 from PIL import ExifTags, Image
 
-from segdata.digests import content_digest
+from segdata.common.digests import content_digest
 from segdata.errors import DataError
-from segdata.masks.pixels import decoding, open_image
 from segdata.masks.png import assemble, chunks, decode_png
+from segdata.masks.reading import decoding, open_image
 
 _JPEG_METADATA, _JPEG_SCAN = 0xE1, 0xDA
 

@@ -8,8 +8,8 @@ from typing import Any
 import imagecodecs
 import numpy as np
 
+from segdata.common.limits import check_pixels
 from segdata.errors import DataError
-from segdata.limits import check_pixels
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _GREY, _PALETTE = 0, 3

@@ -3,7 +3,7 @@
 import numpy as np
 from numba import int64, uint8, uint64
 
-from segdata.compiling import kernel, step, vector
+from segdata.common.compiling import kernel, step, vector
 
 # Unsigned indices spare Numba its test for negative ones, which would keep eight loads from becoming one.
 _BYTE, _WORD, _BLOCK = uint64(1), uint64(8), uint64(32)

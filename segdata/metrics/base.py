@@ -8,11 +8,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from segdata.counts.rows import Row
 from segdata.errors import DataError
-from segdata.masks.pixels import Pixels, as_pixels
+from segdata.files.entries import Entry
+from segdata.masks.reading import Mask, read_mask
+from segdata.metrics.rows import Row
 from segdata.options import declared, make_options
-from segdata.sources.entries import Entry
 
 
 class Outcome(IntEnum):
@@ -64,7 +64,7 @@ class Metric(ABC):
 
     def counting_options(self) -> dict[str, Any]:
         """Rows can be merged only if these agree."""
-        return {name: getattr(self.options, name) for name, f in declared(self.options).items() if f["counting"]}
+        return {name: getattr(self.options, name) for name, f in declared(self.options).items() if f.counting}
 
     def scoring_options(self) -> dict[str, Any]:
         """The options that turn settled rows into scores, which a saved result keeps."""
@@ -74,10 +74,10 @@ class Metric(ABC):
         """From masks in any accepted form. A DataError from here starts with "the prediction" or "the reference"."""
         role = "the reference"
         try:
-            truth = as_pixels(reference)
+            truth = read_mask(reference)
             read_truth = self.read_reference(truth)
             role = "the prediction"
-            guess = as_pixels(prediction)
+            guess = read_mask(prediction)
             check_sizes(guess, truth)
             read_guess = self.read_prediction(guess, read_truth)
         except DataError as error:
@@ -85,10 +85,10 @@ class Metric(ABC):
         return self.count(read_guess, read_truth, tile)
 
     @abstractmethod
-    def read_reference(self, pixels: Pixels) -> Any: ...
+    def read_reference(self, pixels: Mask) -> Any: ...
 
     @abstractmethod
-    def read_prediction(self, pixels: Pixels, reference: Any) -> Any: ...
+    def read_prediction(self, pixels: Mask, reference: Any) -> Any: ...
 
     @abstractmethod
     def count(self, prediction: Any, reference: Any, tile: Mapping[str, Any]) -> Row:
@@ -115,7 +115,7 @@ class Metric(ABC):
         """One score for each settled row, to rank images by."""
 
     @abstractmethod
-    def outcomes(self, prediction: Pixels, reference: Pixels, row: Row, settled: Settled) -> np.ndarray:
+    def outcomes(self, prediction: Mask, reference: Mask, row: Row, settled: Settled) -> np.ndarray:
         """An `Outcome` for each pixel, for reports."""
 
     def units_per_class(self, sums: Any) -> float:
@@ -139,8 +139,8 @@ class Metric(ABC):
         return {key: plain_number(scores[key][0]) for key in self.LABELS}
 
 
-def check_sizes(prediction: Pixels, reference: Pixels) -> None:
-    found, wanted = prediction.samples.shape[:2], reference.samples.shape[:2]
+def check_sizes(prediction: Mask, reference: Mask) -> None:
+    found, wanted = prediction.values.shape[:2], reference.values.shape[:2]
     if found != wanted:
         fix = "Width and height are swapped." if found == wanted[::-1] else "Resize it to that: segdata never does."
         raise DataError(f"is {found[1]}x{found[0]}, and its reference is {wanted[1]}x{wanted[0]}. {fix}")

@@ -6,9 +6,9 @@ from segdata.errors import require_choice
 from segdata.metrics.base import Metric
 
 METRICS = {
-    "cracknex_eval": "segdata.metrics.cracks:CrackMetric",
-    "luss_eval": "segdata.metrics.luss:LussMetric",
-    "parkseg12k_eval": "segdata.metrics.parking:ParkingMetric",
+    "cracknex_eval": "segdata.metrics.benchmarks.cracknex:CrackMetric",
+    "luss_eval": "segdata.metrics.benchmarks.luss:LussMetric",
+    "parkseg12k_eval": "segdata.metrics.benchmarks.parkseg12k:ParkingMetric",
 }
 
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from segdata.counts.rows import Origin, Row
-from segdata.digests import set_digest
+from segdata.common.digests import set_digest
 from segdata.metrics.base import Metric
+from segdata.metrics.rows import Origin, Row
 
 UNKNOWN = "unknown"
 

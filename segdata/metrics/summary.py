@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from segdata.counts.rows import Origin, Row
 from segdata.errors import DataError, UsageError, listing
 from segdata.metrics import uncertainty
 from segdata.metrics.base import Metric, Settled
+from segdata.metrics.rows import Origin, Row
 from segdata.metrics.signature import sign
 from segdata.metrics.units import Units, by_seed, by_shots, grouped
 

@@ -5,8 +5,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from segdata.counts.rows import Row
 from segdata.metrics.base import Metric
+from segdata.metrics.rows import Row
 
 Key = TypeVar("Key", bound=Hashable)
 

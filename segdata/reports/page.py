@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import jinja2
 
-from segdata.output import PathLike, write_whole
+from segdata.files.output import write_whole
+from segdata.options import PathLike
 from segdata.reports.formats import whole
 from segdata.reports.pictures import Picture
 from segdata.version import __version__

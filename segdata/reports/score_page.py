@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from segdata.counts.rows import Row
+from segdata.masks.reading import read_mask
 from segdata.metrics.base import Metric
+from segdata.metrics.rows import Row
 from segdata.metrics.summary import row_key
 from segdata.metrics.units import by_seed, by_shots
-from segdata.output import PathLike
+from segdata.options import PathLike
 from segdata.reports import score_tables
 from segdata.reports.formats import percent
 from segdata.reports.page import Bar, Card, Chart, count_chart, write_page
 from segdata.reports.pictures import OUTCOME_COLOURS, outcome_view, photo_views
 from segdata.sampling.arrays import image_array
-from segdata.scoring.counting import read_mask
 from segdata.scoring.running import Run
 
 EXAMPLES = 6

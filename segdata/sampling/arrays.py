@@ -6,7 +6,7 @@ import numpy as np
 
 from segdata.errors import about
 from segdata.masks.photos import decode_photo
-from segdata.masks.pixels import decode_mask
+from segdata.masks.reading import decode_mask
 from segdata.store.reading import cell_bytes
 
 
@@ -26,5 +26,5 @@ def mask_array(row: dict[str, Any]) -> np.ndarray | None:
     """uint8, or int32 where the ids need more bits, as torch has little use for uint16."""
     if row["mask"] is None:
         return None
-    mask = decode_mask(row["mask"]["bytes"]).samples
+    mask = decode_mask(row["mask"]["bytes"]).values
     return mask.astype(np.int32) if mask.dtype == np.uint16 else mask

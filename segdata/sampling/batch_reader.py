@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from segdata.building.access import open_prepared
+from segdata.common.digests import stable_int
+from segdata.common.workers import Workers
 from segdata.errors import UsageError
+from segdata.opening import open_prepared
 from segdata.options import as_list, positive
 from segdata.sampling.arrays import image_array, mask_array
-from segdata.seeding import stable_int
-from segdata.workers import Workers
 
 
 class BatchReader:

@@ -5,11 +5,10 @@ from collections.abc import Mapping, Sequence
 from itertools import count
 from typing import NamedTuple
 
-from segdata.counts.rows import EpisodeTag
-from segdata.digests import set_digest
+from segdata.common.digests import set_digest, stable_int
 from segdata.errors import UsageError
+from segdata.metrics.rows import EpisodeTag
 from segdata.sampling.episode import episode_tag
-from segdata.seeding import stable_int
 
 # Any change to the draws below needs a new version.
 RECIPE = 1

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from segdata.counts.rows import EpisodeTag, Origin
-from segdata.seeding import stable_int
+from segdata.common.digests import stable_int
+from segdata.metrics.rows import EpisodeTag, Origin
 
 
 class Example(NamedTuple):

@@ -4,16 +4,16 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from segdata.building.access import open_prepared
-from segdata.counts.rows import Origin
-from segdata.digests import json_digest
+from segdata.common.digests import json_digest
 from segdata.errors import DataError, UsageError, require_choice
-from segdata.options import as_list, positive
-from segdata.output import PathLike, write_whole
+from segdata.files.output import write_whole
+from segdata.files.text import parse_json
+from segdata.files.tree import read_file
+from segdata.metrics.rows import Origin
+from segdata.opening import open_prepared
+from segdata.options import PathLike, as_list, positive
 from segdata.sampling.drawing import RECIPE, Draw, Pool, draw_episodes, episodes_digest
-from segdata.sources.text import parse_json
-from segdata.sources.tree import read_file
-from segdata.store.manifest import Protocol
+from segdata.store.protocols import Protocol
 from segdata.store.reading import Prepared
 
 FORMAT = 1
@@ -120,23 +120,6 @@ class EpisodeSet:
 
     def save(self, path: PathLike) -> None:
         write_whole(path, json.dumps(self.as_dict()).replace('{"id": ', '\n{"id": ') + "\n")
-
-
-def episodes(
-    dataset: str,
-    config: str | None = None,
-    *,
-    shots: Any = (1, 5),
-    num_seeds: int = 5,
-    protocol: str | None = None,
-    other_cities: bool = False,
-    out: PathLike | None = None,
-) -> dict[str, Any]:
-    """Draw fixed episodes, and save them to `out`. The result is the file's content."""
-    made = EpisodeSet.drawn(open_prepared(dataset, config), protocol, other_cities, shots, num_seeds)
-    if out is not None:
-        made.save(out)
-    return made.as_dict()
 
 
 def origin_of(data: Prepared, split: str, images: int, protocol: str | None = None) -> Origin:

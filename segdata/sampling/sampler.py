@@ -9,17 +9,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from segdata.building.access import open_prepared
+from segdata.common.digests import stable_int
+from segdata.common.workers import Workers
 from segdata.errors import UsageError
-from segdata.options import as_list, positive
-from segdata.output import PathLike
+from segdata.opening import open_prepared
+from segdata.options import PathLike, as_list, positive
 from segdata.sampling.arrays import image_array, mask_array
 from segdata.sampling.drawing import RECIPE, episodes_digest
 from segdata.sampling.episode import Episode, Example, TrainingEpisode
 from segdata.sampling.episode_set import EpisodeSet, protocol_name
-from segdata.seeding import stable_int
 from segdata.store.reading import Prepared
-from segdata.workers import Workers
 
 CACHE_BYTES = 2**29
 # Each thread holds three decoded episodes ahead of the loop, so they do not grow with the cores.

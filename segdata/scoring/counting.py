@@ -5,13 +5,13 @@ from collections.abc import Iterable
 from functools import partial
 from typing import NamedTuple
 
-from segdata.counts.rows import EpisodeTag, Row
+from segdata.common.workers import Workers
 from segdata.errors import DataError, about, listing
-from segdata.masks.pixels import MASK_SUFFIXES, Pixels, decode_mask
+from segdata.files.entries import Entry
+from segdata.masks.reading import MASK_SUFFIXES, decode_mask
 from segdata.metrics.base import Metric, check_sizes
+from segdata.metrics.rows import EpisodeTag, Row
 from segdata.scoring.references import Reference, References
-from segdata.sources.entries import Entry
-from segdata.workers import Workers
 
 
 class _Task(NamedTuple):
@@ -67,10 +67,6 @@ def count_files(
         rows += counted
         faults += refused
     return rows, [f"{len(faults):,} files cannot be scored:{listing(faults)}"] if faults else []
-
-
-def read_mask(mask: bytes | Entry) -> Pixels:
-    return decode_mask(mask if isinstance(mask, bytes) else mask.read())
 
 
 def _count(metric: Metric, task: _Task) -> tuple[list[Row], list[str]]:

@@ -5,17 +5,17 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from segdata.building.access import find_prepared, open_prepared
-from segdata.building.registry import find_builder
-from segdata.counts.rows import EpisodeTag, Origin
 from segdata.errors import DataError, UsageError, listing
-from segdata.masks.pixels import MASK_SUFFIXES
+from segdata.files.entries import Entry
+from segdata.files.text import listed_id, parse_lines
+from segdata.files.tree import Sources, read_file
+from segdata.masks.reading import MASK_SUFFIXES
 from segdata.metrics.registry import find_metric
+from segdata.metrics.rows import EpisodeTag, Origin
+from segdata.opening import find_prepared, open_prepared
 from segdata.options import as_list
+from segdata.preparing.registry import find_builder
 from segdata.sampling.episode_set import EpisodeSet, origin_of
-from segdata.sources.entries import Entry
-from segdata.sources.text import listed_id, parse_lines
-from segdata.sources.tree import Sources, read_file
 from segdata.store.reading import Prepared
 
 

@@ -5,14 +5,14 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from segdata.common.workers import Workers
 from segdata.errors import DataError, UsageError
+from segdata.files.entries import Entry
+from segdata.files.tree import Sources
 from segdata.metrics.registry import find_metric
 from segdata.metrics.summary import Scored, summarize
 from segdata.scoring.counting import count_files, find_predictions
 from segdata.scoring.references import References, from_dataset, from_folder
-from segdata.sources.entries import Entry
-from segdata.sources.tree import Sources
-from segdata.workers import Workers
 
 
 @dataclass(frozen=True)

@@ -5,15 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from segdata.counts.rows import EpisodeTag, Origin, Row
-from segdata.digests import json_digest
+from segdata.common.digests import json_digest
 from segdata.errors import DataError
+from segdata.files.output import to_json, write_whole
+from segdata.files.text import parse_json
+from segdata.files.tree import read_file
 from segdata.metrics.base import Settled
 from segdata.metrics.registry import find_metric
+from segdata.metrics.rows import EpisodeTag, Origin, Row
 from segdata.metrics.summary import Scored
-from segdata.output import PathLike, to_json, write_whole
-from segdata.sources.text import parse_json
-from segdata.sources.tree import read_file
+from segdata.options import PathLike
 
 KIND, FORMAT = "segdata result", 1
 

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from segdata.common.digests import stable_int
 from segdata.errors import DataError, UsageError, listing, require_choice
-from segdata.seeding import stable_int
 from segdata.splits.cities import is_known, spelling_key
 from segdata.splits.whole_groups import SPLITS, TEST_SHARE, VALIDATION_SHARE, split_groups
 
@@ -53,8 +53,8 @@ def joined_by_ground(groups: Sequence[str], bboxes: Sequence[Sequence[float] | N
         return list(groups)
     import numpy as np
 
-    from segdata.components import connect
-    from segdata.grouping.ground import ground_pairs
+    from segdata.common.components import connect
+    from segdata.leaks.ground import ground_pairs
 
     names, numbers = np.unique(groups, return_inverse=True)
     joined = connect(len(names), numbers[np.concatenate(ground_pairs(bboxes))])

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from segdata.errors import DataError, listing
-from segdata.sources.text import decode_text
+from segdata.files.text import decode_text
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 # By preference, as `spelling_key` gives them.
@@ -113,9 +113,9 @@ def _from_boundaries(path: Path, bboxes: Mapping[str, Sequence[float] | None]) -
     import numpy as np
     import shapely
 
-    from segdata.geometry.crs import LONLAT, reproject
-    from segdata.geometry.tracing import repaired
-    from segdata.geometry.vectors import read_features
+    from segdata.geo.crs import LONLAT, reproject
+    from segdata.geo.tracing import repaired
+    from segdata.geo.vectors import read_features
 
     outlines = read_features(path).of_dimension(2)
     if unplaced := [tile for tile, box in bboxes.items() if box is None]:

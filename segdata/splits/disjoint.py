@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from segdata.components import connect
-from segdata.digests import json_digest
-from segdata.grouping.edges import MOST_TILES, TileEdges, match_edges
-from segdata.grouping.ground import areas_by_distance
+from segdata.common.components import connect
+from segdata.common.digests import json_digest
+from segdata.leaks.edges import MOST_TILES, TileEdges, match_edges
+from segdata.leaks.ground import areas_by_distance
 from segdata.splits.by_city import joined_by_ground
 from segdata.splits.cities import spelling_key
 from segdata.splits.whole_groups import RECIPE, SPLITS, TEST_SHARE, split_groups

@@ -4,8 +4,8 @@ import json
 from collections import defaultdict
 
 from segdata.errors import DataError, listing
-from segdata.grouping.ground import ground_pairs
-from segdata.sources.text import parse_json
+from segdata.files.text import parse_json
+from segdata.leaks.ground import ground_pairs
 from segdata.splits.cities import spelling_key
 from segdata.splits.disjoint import Boxes, Disjoint
 from segdata.splits.whole_groups import SPLITS

@@ -3,8 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 
+from segdata.common.digests import stable_int
 from segdata.errors import UsageError
-from segdata.seeding import stable_int
 
 
 def hold_out(

@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Mapping, Sequence
 
+from segdata.common.digests import stable_int
 from segdata.errors import DataError, UsageError
-from segdata.seeding import stable_int
 
 RECIPE = "whole-groups-1"
 SPLITS = ("train", "validation", "test")

@@ -6,8 +6,8 @@ import os
 from pathlib import Path
 
 from segdata.errors import DataError
-from segdata.output import write_whole
-from segdata.sources.tree import OWN_FOLDER_MARK
+from segdata.files.output import write_whole
+from segdata.files.tree import OWN_FOLDER_MARK
 from segdata.store.paths import CARD, DATA, dataset_folder, home
 
 _NOTE = "Made by segdata, and safe to delete. `segdata link` makes it again.\n"

@@ -4,21 +4,14 @@ import json
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+import msgspec
+
 from segdata.errors import DataError
+from segdata.masks.labels import Labels
+from segdata.store.migrations import from_format_1
+from segdata.store.protocols import Protocol
 
-FORMAT = 1
-
-
-@dataclass(frozen=True)
-class Protocol:
-    """Which images serve as queries and supports, by split and by least foreground pixels."""
-
-    query_split: str
-    support_split: str
-    query_floor: int = 0
-    support_floor: int = 1
-    # Supports never share the query's value of `Scoring.group`.
-    other_groups: bool = False
+FORMAT = 2
 
 
 @dataclass(frozen=True)
@@ -28,7 +21,6 @@ class Scoring:
     metric: str
     split: str = "test"
     options: dict[str, Any] = field(default_factory=dict)
-    class_names: list[str] = field(default_factory=list)
     # The column by which scores are broken down, and the one whose values are independent of each other.
     group: str | None = None
     unit: str | None = None
@@ -36,6 +28,27 @@ class Scoring:
     protocols: dict[str, Protocol] = field(default_factory=dict)
     # Each has `system`, `scores`, and `when`: values that the result's origin or system must have.
     published: list[dict[str, Any]] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Columns:
+    """What a config's other columns mean."""
+
+    # Pictures of one band each, which follow red, green and blue.
+    bands: tuple[str, ...] = ()
+    # Rows with the same value in one of these belong together, so a value that is in two splits is a leak.
+    groups: tuple[str, ...] = ()
+    # The index of the class that a row is filed under.
+    label: str | None = None
+
+
+@dataclass(frozen=True)
+class SplitBasis:
+    """What a split that segdata made keeps whole, and the evidence for it."""
+
+    # The column whose values no two splits share.
+    column: str
+    evidence: str
 
 
 @dataclass(frozen=True)
@@ -54,9 +67,16 @@ class SplitRecord:
     masks: int = 0
     # Of ids, photos and decoded masks, whatever their order and packaging.
     digest: str = ""
-    # Pixels by class id, and for each row with a mask its pixels above class 0.
+    # Pixels by class index (ignored ones under `Labels.ignore_index`), and each mask's pixels outside the background.
     class_pixels: dict[str, int] = field(default_factory=dict)
     foreground: list[int] = field(default_factory=list)
+    # For each mask of more than two classes, its pixels by class index. A store of format 1 lacks them.
+    row_class_pixels: list[dict[int, int]] = field(default_factory=list)
+    # For each band of the photos, on the scale 0 to 1. Empty where they were not measured.
+    mean: list[float] = field(default_factory=list)
+    std: list[float] = field(default_factory=list)
+    # The split that holds all of this one's rows too, by design.
+    part_of: str | None = None
     shards: list[Shard] = field(default_factory=list)
 
 
@@ -65,6 +85,9 @@ class ConfigRecord:
     recipe: str
     scoring: Scoring
     splits: dict[str, SplitRecord]
+    labels: Labels = field(default_factory=Labels.binary)
+    columns: Columns = Columns()
+    basis: SplitBasis | None = None
     complete: bool = True
     # A user's own rows, and not the benchmark's.
     own_data: bool = False
@@ -114,9 +137,6 @@ class Manifest:
         data = json.loads(text)
         if data["format"] > FORMAT:
             raise DataError(f"{data['name']} was prepared by a newer segdata. Upgrade segdata to read it.")
-        for record in data["configs"].values():
-            protocols = {name: Protocol(**fields) for name, fields in record["scoring"]["protocols"].items()}
-            record["scoring"] = Scoring(**record["scoring"] | {"protocols": protocols})
-            for name, split in record["splits"].items():
-                record["splits"][name] = SplitRecord(**split | {"shards": [Shard(**s) for s in split["shards"]]})
-        return cls(**data | {"configs": {name: ConfigRecord(**r) for name, r in data["configs"].items()}})
+        if data["format"] == 1:
+            data = from_format_1(data)
+        return msgspec.convert(data, cls, str_keys=True)

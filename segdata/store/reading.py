@@ -12,7 +12,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from segdata.digests import file_digest, json_digest
+from segdata.common.digests import file_digest, json_digest
 from segdata.errors import DataError, require_choice
 from segdata.store.manifest import ConfigRecord, Manifest, Shard, SplitRecord
 from segdata.store.paths import CARD, dataset_folder

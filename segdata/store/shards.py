@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from segdata.digests import file_digest
+from segdata.common.digests import file_digest
 from segdata.store.manifest import Shard
 from segdata.store.paths import DATA
 

@@ -10,10 +10,10 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from segdata.digests import json_digest
+from segdata.common.digests import json_digest
 from segdata.errors import DataError, say
-from segdata.output import write_whole
-from segdata.sources.tree import OWN_FOLDER_MARK
+from segdata.files.output import write_whole
+from segdata.files.tree import OWN_FOLDER_MARK
 from segdata.store.links import refresh_copies
 from segdata.store.manifest import Manifest
 from segdata.store.paths import CARD, DATA, dataset_folder, home
@@ -76,7 +76,7 @@ def sweep(manifest: Manifest) -> None:
     folder = dataset_folder(manifest.name)
     current = {folder / shard.file for shard in manifest.shards}
     card = (folder / CARD).read_text("utf-8", "replace")
-    for path in [*folder.glob(f"{DATA}/*"), *folder.glob("manifest-*"), *folder.glob(".*.partial")]:
+    for path in [*folder.glob(f"{DATA}/*"), *folder.glob("manifest-*"), *folder.glob(".*.partial*")]:
         retired = path not in current and path.name not in card
         if retired and time.time() - path.stat().st_mtime > RETIREMENT_SECONDS:
             path.unlink()

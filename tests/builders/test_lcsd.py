@@ -7,7 +7,7 @@ from PIL import Image
 
 import segdata
 from tests.contract import BuilderContract, decoded
-from tests.files import crack_files, image_bytes, read_tree, write_tree, zip_bytes
+from tests.making import crack_files, image_bytes, read_tree, write_tree, zip_bytes
 
 pytestmark = pytest.mark.filterwarnings("ignore::segdata.SegdataWarning")
 

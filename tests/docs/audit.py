@@ -1,6 +1,6 @@
 import segdata
 from segdata.builders.lcsd import Lcsd
-from tests.files import write_tree
+from tests.making import write_tree
 from tests.planted import KINDS, encode, photo
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from tests.builders.test_imagenet_s import World, flat
 from tests.conftest import REAL_DATA
-from tests.files import tar_bytes, write_tree, zip_bytes
+from tests.making import tar_bytes, write_tree, zip_bytes
 from tests.servers.files import FileServer
 
 

@@ -1,5 +1,5 @@
 from segdata.builders.lcsd import Lcsd
-from tests.files import read_tree, write_tree, zip_bytes
+from tests.making import read_tree, write_tree, zip_bytes
 
 
 def arrange(folder, hub, stack):

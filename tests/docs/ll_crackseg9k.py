@@ -2,7 +2,7 @@ import os
 from unittest.mock import patch
 
 from tests.crackseg9k_files import drawn_pairs, v4_files, volumes
-from tests.files import crack_files, write_tree
+from tests.making import crack_files, write_tree
 from tests.planted import encode, photo
 from tests.servers.dataverse import Dataverse
 

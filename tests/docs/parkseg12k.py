@@ -7,7 +7,7 @@ import shapely
 from segdata.builders.parkseg12k import Parkseg12k
 from segdata.builders.parkseg12k.standin import TOWNS
 from tests.builders.parkseg12k.test_parquet import TRAIN, town_rows
-from tests.geo import hub_parquet, write_geojson
+from tests.geo_files import hub_parquet, write_geojson
 
 
 def arrange(folder, hub, stack):

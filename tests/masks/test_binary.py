@@ -6,8 +6,8 @@ from PIL import Image
 
 from segdata import DataError, UsageError
 from segdata.masks.binary import BinaryRule
-from segdata.masks.pixels import as_pixels
-from tests.files import image_bytes, npy_bytes
+from segdata.masks.reading import read_mask
+from tests.making import image_bytes, npy_bytes
 
 TRUTH = np.tri(12, 10, dtype=bool)
 ONES = TRUTH.astype(np.uint8)
@@ -19,7 +19,7 @@ def coloured(back, front):
 
 
 def read(mask, **options):
-    return BinaryRule(**options).read(as_pixels(mask))
+    return BinaryRule(**options).read(read_mask(mask))
 
 
 PLAIN = {
@@ -135,7 +135,7 @@ def test_a_threshold_is_refused_on_a_set_of_only_0_and_1():
 def test_bytes_are_binary_exactly_when_they_hold_one_value_besides_0():
     values = [0, 1, 2, 127, 128, 254, 255]
     for held in itertools.product(values, repeat=3):
-        mask, others = as_pixels(np.array([held], np.uint8)), set(held) - {0}
+        mask, others = read_mask(np.array([held], np.uint8)), set(held) - {0}
         if len(others) > 1:
             with pytest.raises(DataError):
                 BinaryRule().read(mask)

@@ -4,8 +4,8 @@ from PIL import Image
 
 import segdata
 from segdata.masks.classes import ClassRule
-from segdata.masks.pixels import as_pixels
-from tests.files import image_bytes
+from segdata.masks.reading import read_mask
+from tests.making import image_bytes
 
 SMALL = np.arange(30, dtype=np.uint8).reshape(5, 6) // 8
 IDS = np.array([0, 7, 300, 1000])[SMALL]
@@ -15,7 +15,7 @@ OTHER = [(128, 64, 128), (244, 35, 232), (70, 70, 70), (102, 102, 156)]
 
 
 def read(mask, **options):
-    return ClassRule(919, **options).read_reference(as_pixels(mask))
+    return ClassRule(919, **options).read_reference(read_mask(mask))
 
 
 FORMS = {

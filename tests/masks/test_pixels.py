@@ -12,9 +12,9 @@ from PIL import Image
 
 from segdata import DataError
 from segdata.masks.photos import check_photo, decode_photo
-from segdata.masks.pixels import as_pixels, decode_mask
 from segdata.masks.png import assemble, decode_png, encode_png
-from tests.files import image_bytes, npy_bytes
+from segdata.masks.reading import decode_mask, read_mask
+from tests.making import image_bytes, npy_bytes
 
 NOISE = np.random.default_rng(0).integers(0, 256, (37, 29, 3), np.uint8)
 
@@ -98,7 +98,7 @@ def test_a_png_with_a_flipped_byte_is_refused(at, change):
 def test_tiffs_of_every_type_keep_their_values(kind):
     file, values = io.BytesIO(), (NOISE[..., 0] % 2).astype(kind)
     tifffile.imwrite(file, values)
-    assert np.array_equal(decode_mask(file.getvalue()).samples, values)
+    assert np.array_equal(decode_mask(file.getvalue()).values, values)
 
 
 def test_photos_decode_to_pillows_pixels():
@@ -119,7 +119,7 @@ def test_tensors_are_read_as_they_come():
         torch.eye(5)[None].bfloat16(),
         torch.eye(5).bool()[..., None],
     ):
-        assert np.array_equal(as_pixels(tensor).samples, np.eye(5))
+        assert np.array_equal(read_mask(tensor).values, np.eye(5))
 
 
 @pytest.mark.parametrize(
@@ -127,4 +127,4 @@ def test_tensors_are_read_as_they_come():
 )
 def test_what_is_not_one_mask_is_refused(mask):
     with pytest.raises(DataError):
-        as_pixels(mask)
+        read_mask(mask)

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from segdata.counts.rows import EpisodeTag, Origin, Row
 from segdata.metrics import uncertainty
 from segdata.metrics.registry import find_metric
+from segdata.metrics.rows import EpisodeTag, Origin, Row
 from segdata.metrics.summary import summarize
 from segdata.metrics.units import Units
 

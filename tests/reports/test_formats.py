@@ -5,7 +5,7 @@ import pytest
 
 import segdata
 from segdata.reports.formats import Table, as_text
-from tests.files import crack_files, write_tree
+from tests.making import crack_files, write_tree
 
 
 @pytest.fixture

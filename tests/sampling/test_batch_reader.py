@@ -3,8 +3,8 @@ import pytest
 
 import segdata
 from segdata import BatchReader
-from segdata.building.registry import builder_names, find_builder
-from tests.files import crack_files, write_tree
+from segdata.preparing.registry import builder_names, find_builder
+from tests.making import crack_files, write_tree
 
 
 def order(reader):

@@ -14,7 +14,7 @@ from scipy.stats import chisquare
 import segdata
 from segdata import EpisodeSampler
 from segdata.sampling.drawing import Pool, draw_episodes
-from tests.files import crack_files, python, write_tree, zip_bytes
+from tests.making import crack_files, python, write_tree, zip_bytes
 
 DIGEST = "78ba1f9552df0364"
 

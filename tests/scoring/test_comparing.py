@@ -9,7 +9,7 @@ from scipy import ndimage, stats
 
 import segdata
 from segdata.builders.imagenet_s import ImagenetS
-from tests.files import image_bytes, write_tree
+from tests.making import image_bytes, write_tree
 
 
 def counts(folder, real_data):

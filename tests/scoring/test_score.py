@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 import segdata
-from tests.files import image_bytes, npy_bytes, write_tree, zip_bytes
+from tests.making import image_bytes, npy_bytes, write_tree, zip_bytes
 
 # (miou, fb_iou), by the per-image recipe and by CrackNex's code.
 ALL, OFFICIAL, NOTHING = (0.2102350165, 0.5141060943), (0.2136125789, 0.5144239857), (0, 0.4822484375)

@@ -3,7 +3,7 @@ import shapely
 
 from segdata.errors import DataError
 from segdata.splits.cities import one_spelling, read_cities
-from tests.geo import write_geojson
+from tests.geo_files import write_geojson
 
 TILES = dict.fromkeys(["a1", "b2", "c3"])
 CITIES = {"a1": "Long Beach", "b2": "Long Beach", "c3": "San José, CA"}

@@ -10,7 +10,7 @@ from segdata.builders.ll_crackseg9k import dataverse
 from segdata.errors import DataError
 from tests.contract import BuilderContract
 from tests.crackseg9k_files import MASKS, VOL1, VOL2, name_of, v4_files, volumes
-from tests.files import write_tree, zip_bytes
+from tests.making import write_tree, zip_bytes
 from tests.planted import encode, resized
 
 pytestmark = pytest.mark.filterwarnings("ignore::segdata.errors.SegdataWarning")

@@ -7,9 +7,9 @@ from PIL import Image
 
 import segdata
 from segdata.errors import DataError
-from segdata.sources import http
+from segdata.files import http
 from tests.crackseg9k_files import MASKS, name_of, softened, v4_files, volumes
-from tests.files import write_tree
+from tests.making import write_tree
 from tests.servers.dataverse import LISTING, Dataverse
 from tests.servers.files import answers, breaks
 

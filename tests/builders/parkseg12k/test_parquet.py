@@ -11,8 +11,8 @@ from PIL import Image
 import segdata
 from segdata.builders.parkseg12k.standin import draw_town
 from segdata.errors import DataError, SegdataWarning, UsageError
-from segdata.grouping.edges import match_edges, tile_edges
-from tests.geo import hub_parquet, jpeg, naip_pieces, png, true_neighbours, write_tiff
+from segdata.leaks.edges import match_edges, tile_edges
+from tests.geo_files import hub_parquet, jpeg, naip_pieces, png, true_neighbours, write_tiff
 
 pytestmark = pytest.mark.filterwarnings("ignore::segdata.errors.SegdataWarning")
 

@@ -9,7 +9,7 @@ import rasterio
 
 import segdata
 from segdata.errors import DataError, SegdataWarning, UsageError
-from tests.geo import read_tiff
+from tests.geo_files import read_tiff
 
 
 def city_of(tile):

@@ -11,9 +11,9 @@ import shapely
 import segdata
 from segdata.builders.parkseg12k import Parkseg12k
 from segdata.errors import DataError, SegdataWarning, UsageError
-from segdata.geometry.grid import Grid, Transform
+from segdata.geo.grid import Grid, Transform
 from tests.contract import BuilderContract
-from tests.geo import RGBN, UTM, from_pixels, png, write_geojson, write_tiff
+from tests.geo_files import RGBN, UTM, from_pixels, png, write_geojson, write_tiff
 
 pytestmark = pytest.mark.filterwarnings("ignore::segdata.errors.SegdataWarning")
 

@@ -1,1 +1,0 @@
-"""Finding duplicates within the splits of a dataset, and leaks between them."""

@@ -1,1 +1,0 @@
-"""The builder base, and everything that is written once for all builders."""

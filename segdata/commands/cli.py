@@ -1,0 +1,97 @@
+"""The `segdata` program: choosing the command, printing its result, and exit statuses."""
+
+import ast
+import os
+import sys
+import warnings
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import segdata
+from segdata.errors import SegdataError, SegdataWarning, require_choice
+
+# In the order of a study, which is how --help lists them.
+COMMANDS = (
+    "demo", "list", "prepare", "link", "validate", "show", "audit", "episodes", "score", "compare", "table",
+    "polygons", "save-split", "export", "publish", "remove",
+)  # fmt: skip
+INTERRUPTED = 130
+
+
+def run() -> None:
+    status = main(sys.argv[1:])
+    if status == INTERRUPTED:
+        # Threads that wait on a network would hold up the exit. Staging folders are cleared by now.
+        os._exit(status)
+    sys.exit(status)
+
+
+def main(words: list[str]) -> int:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("default", SegdataWarning)
+            warnings.showwarning = _show_warning
+            return _dispatch(words)
+    except KeyboardInterrupt:
+        print("Interrupted. Run it again to go on.", file=sys.stderr, flush=True)
+        return INTERRUPTED
+    except BrokenPipeError:  # the reader, such as `head`, has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except (SegdataError, OSError, MemoryError) as error:
+        message = "There is not enough memory. Try fewer --workers." if isinstance(error, MemoryError) else str(error)
+        print(f"error: {message}", file=sys.stderr)
+        if "--json" in words:
+            _print_json({"error": message})
+        return getattr(error, "exit_status", 1)
+
+
+def _dispatch(words: list[str]) -> int:
+    if not words or words[0] in ("--help", "-h"):
+        _print(_overview())
+        return 0
+    if words[0] == "--version":
+        _print(f"segdata {segdata.__version__}")
+        return 0
+    from segdata.commands.parsing import parse
+
+    name, *arguments = words
+    require_choice("command", name, COMMANDS)
+    command = import_module(f"segdata.commands.{name.replace('-', '_')}")
+    function = getattr(command, name.replace("-", "_"))
+    keywords = parse(name, function, arguments, getattr(command, "extra_options", None))
+    if keywords is None:  # --help was shown
+        return 0
+    as_json = keywords.pop("json", False)
+    result = function(**keywords)
+    if as_json:
+        _print_json(result)
+    else:
+        _print(command.render(result))
+    return 0 if result.get("ok", True) else 1
+
+
+def _overview() -> str:
+    """Each command's summary is read from its file, as importing them all would take seconds."""
+    lines = ["Usage: segdata COMMAND [OPTIONS]", "", str(segdata.__doc__), "", "Commands:"]
+    for name in COMMANDS:
+        source = Path(__file__).with_name(f"{name.replace('-', '_')}.py")
+        if source.exists():
+            lines.append(f"  {name:<12}{ast.get_docstring(ast.parse(source.read_bytes()))}")
+    return "\n".join([*lines, "", "`segdata COMMAND --help` lists a command's options. --version prints the version."])
+
+
+def _print(text: str) -> None:
+    encoding = sys.stdout.encoding or "utf-8"
+    print(text.rstrip("\n").encode(encoding, "backslashreplace").decode(encoding), flush=True)
+
+
+def _print_json(value: Any) -> None:
+    from segdata.files.output import to_json
+
+    _print(to_json(value))
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    print(f"warning: {message}", file=sys.stderr)

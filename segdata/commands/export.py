@@ -1,0 +1,39 @@
+"""Write a dataset in its authors' folder layout."""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from segdata.errors import DataError, UsageError
+from segdata.opening import open_prepared
+from segdata.options import PathLike
+from segdata.preparing.registry import find_builder
+
+
+def export(dataset: str, dir: PathLike, config: str | None = None) -> dict[str, Any]:
+    """Write the files into `dir`, which must be new or empty. It appears whole or not at all."""
+    target = Path(dir).expanduser().resolve()
+    if target.exists() and (not target.is_dir() or any(target.iterdir())):
+        raise UsageError(f"{target} is not empty. Name a new or an empty folder.")
+    data = open_prepared(dataset, config)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    count = 0
+    with tempfile.TemporaryDirectory(prefix=".segdata-", dir=target.parent) as scratch:
+        staged = Path(scratch, "export")
+        for name, content in find_builder(dataset).export(data):
+            path = (staged / name).resolve()
+            if not path.is_relative_to(staged) or path.exists():
+                raise DataError(f"{name!r} cannot be a file of its own under {target}. Rename that sample.")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content)
+            count += 1
+        if target.exists():  # it may be the working folder, which a rename would pull from under the shell
+            for child in staged.iterdir():
+                child.rename(target / child.name)
+        else:
+            staged.rename(target)
+    return {"dataset": dataset, "config": data.config, "path": str(target), "files": count}
+
+
+def render(result: dict[str, Any]) -> str:
+    return f"Wrote {result['files']:,} files of {result['dataset']} to {result['path']}"

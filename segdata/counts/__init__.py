@@ -1,1 +1,0 @@
-"""One pair, one row of counts: exact integers from which every score follows."""

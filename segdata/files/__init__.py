@@ -1,0 +1,1 @@
+"""Getting at files: folders and archives read in place, their layouts, downloads and safe output."""

@@ -1,0 +1,130 @@
+"""A file wherever it lies: in a folder, or at an offset inside an archive."""
+
+import io
+import lzma
+import zipfile
+import zlib
+from dataclasses import dataclass
+from typing import IO, Any, cast
+
+from segdata.common.limits import MAX_FILE_BYTES
+from segdata.common.wording import human_size
+from segdata.errors import DataError, about
+
+ARCHIVE_ERRORS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, NotImplementedError, OSError)
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """Holds no open file, so it can be read from any thread and sent to any process."""
+
+    # For people and for recognising layouts: "/data/outer.zip/inner.tar/train/a.jpg".
+    path: str
+    size: int
+    # Changes whenever the content may have.
+    stamp: int
+    # The file on disk that holds the bytes, and their offset if they are only a part of it.
+    file: str
+    offset: int | None = None
+    # For a zip member: (compression method, compressed size, CRC). The offset is then its header's.
+    zipped: tuple[int, int, int] | None = None
+    # The files beside it that describe it: a world file, .prj, .aux.xml, .msk, or the other parts of a shapefile.
+    sidecars: tuple["Entry", ...] = ()
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
+
+    @property
+    def stem(self) -> str:
+        return self.name.rpartition(".")[0] or self.name
+
+    @property
+    def suffix(self) -> str:
+        """In lower case, with its dot."""
+        return self.name[len(self.stem) :].lower()
+
+    @property
+    def folders(self) -> list[str]:
+        """The folders and archives around it, outermost first."""
+        return self.path.split("/")[:-1]
+
+    @property
+    def on_disk(self) -> bool:
+        """Whether `file` is this file itself."""
+        return self.offset is None
+
+    def read(self) -> bytes:
+        """A DataError from here continues a sentence that starts with the path: see `errors.about`."""
+        if self.size > MAX_FILE_BYTES:
+            raise DataError(f"is {human_size(self.size)}, past the limit of {human_size(MAX_FILE_BYTES)} a file.")
+        try:
+            # A buffer would add system calls, and each hands the GIL to another thread.
+            with open(self.file, "rb", buffering=0) if self.on_disk else self.open() as file:
+                # One byte more than is there, so that a zip member's CRC is reached.
+                data = file.read(self.size + 1)
+                if len(data) < self.size:  # a network drive may give less than it has
+                    data += file.read()
+        except ARCHIVE_ERRORS as error:
+            raise DataError(f"cannot be read ({error}). Check or fetch it again.") from None
+        if len(data) != self.size:
+            raise DataError("is cut short, or changed while it was read. Check it and run this again.")
+        return data
+
+    def open(self) -> IO[bytes]:
+        if self.offset is None:
+            return open(self.file, "rb")
+        if self.zipped is None:
+            return io.BufferedReader(_Window(self.file, self.offset, self.size))
+        member = zipfile.ZipInfo(self.name)
+        member.compress_type, member.compress_size, member.CRC = self.zipped
+        member.file_size = self.size
+        window = io.BufferedReader(_Window(self.file, self.data_offset(), member.compress_size))
+        return cast(IO[bytes], zipfile.ZipExtFile(window, "r", member, close_fileobj=True))
+
+    def data_offset(self) -> int:
+        """Where the stored bytes start in `file`."""
+        if self.offset is None or self.zipped is None:
+            return self.offset or 0
+        with open(self.file, "rb", buffering=0) as file:
+            file.seek(self.offset)
+            header = file.read(30)
+        if not header.startswith(b"PK\x03\x04"):
+            raise zipfile.BadZipFile("its place in the zip is damaged")
+        name_size, extra_size = (int.from_bytes(header[at : at + 2], "little") for at in (26, 28))
+        return self.offset + len(header) + name_size + extra_size
+
+
+def read_entry(entry: Entry) -> bytes:
+    """Its bytes, or an error that starts with its path."""
+    with about(entry.path):
+        return entry.read()
+
+
+class _Window(io.RawIOBase):
+    """A stretch of a file, as a file."""
+
+    def __init__(self, path: str, start: int, size: int) -> None:
+        self._file = io.FileIO(path)
+        self._start, self._size, self._at = start, size, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._at = max(0, (0, self._at, self._size)[whence] + offset)
+        return self._at
+
+    def readinto(self, buffer: Any) -> int:
+        self._file.seek(self._start + self._at)
+        count = self._file.readinto(memoryview(buffer)[: max(0, self._size - self._at)]) or 0
+        self._at += count
+        return count
+
+    def close(self) -> None:
+        if hasattr(self, "_file"):
+            self._file.close()
+        super().close()

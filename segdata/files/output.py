@@ -1,0 +1,92 @@
+"""Writing the files that a user asks for, so that nothing else is lost and a failure never leaves half of one."""
+
+import json
+import os
+import shutil
+import tempfile
+import uuid
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from segdata.errors import UsageError
+from segdata.files.entries import Entry
+from segdata.options import PathLike, flag
+
+
+def check_outputs(outputs: Mapping[str, PathLike | None], inputs: Iterable[PathLike | Entry | None] = ()) -> None:
+    """Refuse outputs that are folders, inputs, or each other. Every command that writes calls this before any work.
+
+    `outputs` is by option name. `inputs` are the files that the command reads: paths, or the entries of its sources.
+    """
+    named: dict[object, str] = {}
+    for name, path in outputs.items():
+        if path is None:
+            continue
+        target = _file_path(path)
+        if target.exists() and not target.is_file():  # a pipe or a device holds nothing to lose
+            continue
+        if (other := named.setdefault(_identity(target), name)) != name:
+            raise UsageError(f"{flag(other)} and {flag(name)} both name {path}. Give each its own file.")
+    if not any(isinstance(identity, tuple) for identity in named):  # only a file that exists can be an input
+        return
+    for file in {each.file if isinstance(each, Entry) else each for each in inputs if each is not None}:
+        if name := named.get(_identity(Path(file).expanduser()), ""):
+            raise UsageError(f"{flag(name)} would overwrite {file}, which is one of the inputs. Name another file.")
+
+
+def write_whole(path: PathLike, content: str | bytes) -> Path:
+    """Write a file that appears whole or not at all. Its folders are made."""
+    with replacing(path) as partial:
+        partial.write_bytes(content.encode(errors="backslashreplace") if isinstance(content, str) else content)
+    return Path(path).expanduser()
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[Path]:
+    """Give a new path, with the same suffix, whose file becomes `path` if the `with` ends well.
+
+    A link keeps pointing at its file, a file keeps its mode, and a pipe or a device is written to.
+    """
+    target = _file_path(path)
+    if target.exists() and not target.is_file():
+        with tempfile.TemporaryDirectory(prefix="segdata-") as folder:
+            yield Path(folder, target.name)
+            with Path(folder, target.name).open("rb") as written, target.open("wb") as stream:
+                shutil.copyfileobj(written, stream)
+        return
+    suffix, target = target.suffix, Path(os.path.realpath(target))
+    if target.exists() and not os.access(target, os.W_OK):
+        raise UsageError(f"{path} is read-only. Name another file.")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial = target.with_name(f".{uuid.uuid4().hex}.partial{suffix}")
+    try:
+        yield partial
+        with partial.open("rb+") as written:
+            os.fsync(written.fileno())
+        if target.exists():
+            shutil.copymode(target, partial)
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def to_json(value: Any, indent: int | None = None) -> str:
+    return json.dumps(value, indent=indent, allow_nan=False) + "\n"
+
+
+def _file_path(path: PathLike) -> Path:
+    target = Path(path).expanduser()
+    # Path() drops a final slash, which says that a folder is meant.
+    if target.is_dir() or os.fspath(path).endswith(("/", os.sep)):
+        raise UsageError(f"{path} is a folder. Name a file to write.")
+    return target
+
+
+def _identity(path: Path) -> object:
+    """The same for every name of one file: through links, and in any letter case where the disk ignores it."""
+    if path.exists():
+        status = path.stat()
+        return status.st_dev, status.st_ino
+    return os.path.realpath(path)

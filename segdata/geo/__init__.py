@@ -1,0 +1,1 @@
+"""Where pixels lie on the ground: grids, rasters, vectors, polygons and their cleaning."""

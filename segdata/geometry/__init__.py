@@ -1,1 +1,0 @@
-"""Where pixels lie on the ground: grids, GeoTIFFs, polygons and their cleaning."""

@@ -1,1 +1,0 @@
-"""Finding samples that belong together: copies of a picture, neighbouring tiles, nearby ground."""

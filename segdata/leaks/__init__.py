@@ -1,0 +1,1 @@
+"""Evidence that two images show the same thing, for audits and for splits."""

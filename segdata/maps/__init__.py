@@ -1,0 +1,1 @@
+"""Masks on the ground: predicting a whole scene, tracing it, and bringing labels onto its grid."""

@@ -1,0 +1,1 @@
+"""Each benchmark's own metric, as its authors define it."""

@@ -1,0 +1,1 @@
+"""Scores of masks with many classes."""

@@ -1,0 +1,1 @@
+"""The builder, and everything that turns sources into a checked dataset in the store."""

@@ -1,0 +1,154 @@
+"""What a builder is given, and what it declares in return."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from segdata.common.workers import Workers
+from segdata.errors import DataError
+from segdata.files.entries import Entry, read_entry
+from segdata.files.tree import Skip, Sources
+from segdata.masks.binary import BinaryRule
+from segdata.masks.classes import ClassRule
+from segdata.masks.labels import Labels
+from segdata.preparing.findings import Report
+from segdata.preparing.samples import Converted
+from segdata.store.manifest import Columns, Scoring, SplitBasis
+from segdata.store.paths import downloads_folder
+
+
+@dataclass
+class Job:
+    """One request to prepare or validate."""
+
+    builder: str
+    # Differs from `builder` when users prepare their own data under their own name.
+    name: str
+    # None only for a builder with JOINT_CONFIGS, when no config was asked for.
+    config: str | None
+    # Empty for the default splits.
+    splits: list[str]
+    options: Any
+    sources: Sources
+    workers: Workers
+    report: Report = field(default_factory=Report)
+    # What was downloaded, and its revision.
+    downloads: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def own_data(self) -> bool:
+        return self.name != self.builder
+
+    def fetch_hub(self, repo: str, patterns: list[str]) -> list[Entry]:
+        from segdata.files.hub import fetch_snapshot
+
+        self._allow_download(repo)
+        files, self.downloads[repo] = fetch_snapshot(repo, patterns)
+        return self.sources.scan(paths=files)
+
+    def fetch_url(self, url: str, file_name: str, skip: Skip | None = None, **checks: Any) -> list[Entry]:
+        """The file, or the files in it. `checks` are those of `sources.http.download`."""
+        from segdata.files.http import download
+
+        self._allow_download(file_name)
+        path = downloads_folder(self.builder) / file_name
+        unverified = not (path.exists() or checks.get("checksum"))
+        download(url, path, **checks)
+        self.downloads[file_name] = checks.get("checksum") or "no checksum is published"
+        try:
+            entries = self.sources.scan(skip, [path])
+            # With no checksum for the whole, an archive's own checks of its members must serve.
+            for entry in entries if unverified else []:
+                read_entry(entry)
+        except DataError as error:
+            path.unlink()
+            raise DataError(f"{error} The download was deleted. Run this again, or fetch {url} for --source.") from None
+        return entries
+
+    def _allow_download(self, what: str) -> None:
+        if self.own_data:
+            raise DataError(
+                f"{self.name} is your own data, which is never mixed with downloads, and it lacks what "
+                f"{what} would give. Pass every part with --source."
+            )
+
+
+class RowFacts(NamedTuple):
+    id: str
+    split: str
+    class_pixels: dict[int, int]
+    content: int
+    has_photo: bool
+    note: Any
+
+
+@dataclass(kw_only=True)
+class Config:
+    """What a config says of itself. No text here may hold a local path, as cards get published."""
+
+    name: str
+    # Names the way the rows were made, with every option that changes them. It goes in signatures.
+    recipe: str
+    scoring: Scoring
+    # By default, those of the plan's rule.
+    labels: Labels | None = None
+    columns: Columns = field(default_factory=Columns)
+    basis: SplitBasis | None = None
+    # Rows by split in the whole benchmark. Other counts mark the config incomplete, as does `complete=False`.
+    expected: dict[str, int] = field(default_factory=dict)
+    complete: bool = True
+    # The rows are a user's own, and not the benchmark's, though no other name was given.
+    own_data: bool = False
+    # The rows cannot be the benchmark's, so its terms do not forbid a public copy.
+    redistributable: bool = False
+    caveats: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Regrouping:
+    """A further config, made by dealing the same rows to other splits."""
+
+    config: Config
+    # Ids by split. A row that is in none is left out.
+    splits: dict[str, list[str]]
+    # New values, as column -> id -> value.
+    columns: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+
+@dataclass
+class Plan:
+    config: Config
+    # Samples by split, lazily if they are large. They are handed to `convert` and nothing else.
+    samples: dict[str, Iterable[Any]]
+    # Runs on the workers, so it and the samples must pickle.
+    convert: Callable[[Any], Converted]
+    # Checks that each split's masks agree in how they are written.
+    rule: BinaryRule | ClassRule | None = None
+    # Called with every row's facts once all are sound.
+    regroup: Callable[[list[RowFacts]], Regrouping | None] | None = None
+    # Splits that by design hold rows of other splits again.
+    supersets: tuple[str, ...] = ()
+    # In place of the builder's FEATURES.
+    features: Any = None
+    # Called with the facts of every row that has a mask, to add findings about them as a set.
+    check: Callable[[list[RowFacts]], None] | None = None
+
+
+@dataclass
+class StandIn:
+    """A small generated copy of a benchmark in its upstream layout, for `segdata demo`."""
+
+    source: Path
+    predictions: Path
+    prepare_options: dict[str, Any] = field(default_factory=dict)
+    score_options: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def write(cls, folder: Path, files: dict[str, bytes], **options: dict[str, Any]) -> "StandIn":
+        """From files whose paths start with source/ or predictions/."""
+        for name, content in files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(content)
+        return cls(folder / "source", folder / "predictions", **options)

@@ -1,1 +1,0 @@
-"""Getting at files: folders and archives read in place, and downloads."""

@@ -1,0 +1,35 @@
+import numpy as np
+import pytest
+from rasterio.warp import transform_bounds
+
+from segdata.errors import DataError
+from segdata.geo.grid import Grid, Transform
+from tests.geo_files import UTM, grid_at
+
+
+def test_a_grid_survives_its_columns_to_the_last_digit():
+    grid = Grid(5, 7, "EPSG:26911", Transform(0.6000000000000106, 0, 390114.00000000285, 0, -0.6, 3737575.19999999))
+    columns = grid.columns()
+    assert Grid.from_columns(5, 7, columns["crs"], columns["transform"]) == grid
+    assert Grid(5, 7).columns() == {"crs": None, "transform": None, "bbox": None}
+
+
+@pytest.mark.parametrize("text", [None, "[1, 2]", "north", "[0, 0, 0, 0, 0, 0]", "[1, 0, NaN, 0, 1, 0]"])
+def test_a_broken_transform_is_refused(text):
+    with pytest.raises(DataError, match="six numbers"):
+        Grid.from_columns(5, 5, "EPSG:4326", text)
+
+
+def test_the_bbox_equals_rasterios():
+    expected = transform_bounds(UTM.crs, "EPSG:4326", 415_000, 3_697_968, 415_032, 3_698_000)
+    np.testing.assert_allclose(UTM.bbox(), expected, rtol=0, atol=1e-8)
+
+
+def test_a_bbox_across_the_antimeridian_has_west_above_east():
+    west, _, east, _ = grid_at(179.9999, -17, "EPSG:32760", 0.5).bbox()
+    assert west > 179.99 and east < -179.99
+
+
+def test_grids_match_only_pixel_for_pixel():
+    assert UTM.matches(UTM.window(0.001, 0, 64, 64))
+    assert not UTM.matches(UTM.window(0.5, 0, 64, 64))

@@ -1,0 +1,47 @@
+import numpy as np
+from scipy.ndimage import gaussian_filter
+
+from segdata.leaks import edges
+from segdata.leaks.edges import match_edges, tile_edges
+
+
+def mosaic(seed, rows=3, columns=4, height=24, width=32):
+    noise = gaussian_filter(np.random.default_rng(seed).normal(size=(rows * height, columns * width, 4)), (2, 2, 0))
+    scene = (128 + 40 * noise / noise.std()).clip(0, 255).astype(np.uint8)
+    return [tile for strip in np.vsplit(scene, rows) for tile in np.hsplit(strip, columns)]
+
+
+NEIGHBOURS = {(n, n + 1) for n in range(12) if n % 4 < 3} | {(n, n + 4) for n in range(8)}
+
+
+def links(tiles):
+    return set(map(tuple, match_edges([tile_edges(tile) for tile in tiles]).links.tolist()))
+
+
+def test_every_neighbour_is_linked_in_any_order_and_block_size(monkeypatch):
+    tiles = mosaic(0)
+    assert links(tiles) == NEIGHBOURS
+    monkeypatch.setattr(edges, "_BLOCK_CELLS", 30)
+    order = np.random.default_rng(0).permutation(12)
+    assert {(order[a], order[b]) for a, b in links([tiles[n] for n in order])} == NEIGHBOURS
+
+
+def test_a_copy_joins_its_original_and_costs_it_no_link():
+    tiles = mosaic(0)
+    assert links([*tiles, tiles[5].copy()]) == NEIGHBOURS | {(5, 12)}
+
+
+def test_padding_is_no_evidence():
+    first, second = mosaic(0), mosaic(1)
+    first[3][:, -4:] = second[0][:, :4] = 0
+    assert (3, 12) not in links(first + second)
+
+
+def test_tiles_of_several_sizes_and_too_few_tiles():
+    assert links(mosaic(0) + mosaic(1, height=16, width=16)) >= NEIGHBOURS
+    assert links([]) == links(mosaic(0)[:1]) == links([mosaic(0)[0], mosaic(1)[0]]) == set()
+
+
+def test_bands_may_come_as_separate_layers():
+    tile = mosaic(0)[0]
+    assert tile_edges(tile[..., :3], tile[..., 3]).digest() == tile_edges(tile).digest()
