@@ -3,10 +3,9 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable
 
+from segdata.common.tables import Figure, Table, percent, span, whole  # noqa: F401
 from segdata.common.wording import markdown_text
 
 _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
@@ -21,32 +20,6 @@ _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "[": "{[}",
     "*": "{*}",
 }
-
-
-class Figure(str):
-    """A cell that segdata wrote from numbers. It is set to the right, and needs no escaping."""
-
-
-@dataclass
-class Table:
-    header: Sequence[str]
-    rows: Sequence[Sequence[str]]
-    notes: list[str] = field(default_factory=list)
-
-    def numeric(self) -> list[bool]:
-        return [any(isinstance(row[at], Figure) for row in self.rows) for at in range(len(self.header))]
-
-
-def percent(value: Any, sign: str = "") -> Figure:
-    return Figure("" if value is None else f"{100 * value:{sign}.2f}")
-
-
-def whole(value: int | None) -> Figure:
-    return Figure("" if value is None else f"{value:,}")
-
-
-def span(ends: Sequence[Any], sign: str = "") -> Figure:
-    return Figure("" if None in ends else f"[{percent(ends[0], sign)}, {percent(ends[1], sign)}]")
 
 
 def as_text(table: Table) -> str:

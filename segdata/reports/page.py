@@ -5,29 +5,14 @@ from typing import Any, NamedTuple
 
 import jinja2
 
+from segdata.common.tables import Bar, Chart, whole
 from segdata.files.output import write_whole
 from segdata.options import PathLike
-from segdata.reports.formats import whole
 from segdata.reports.pictures import Picture
 from segdata.version import __version__
 
 # More bars than this stand upright, ranked and without their names.
 MOST_NAMED_BARS = 30
-
-
-class Bar(NamedTuple):
-    label: str
-    value: float
-    text: str
-    interval: list[float] | None = None
-
-
-class Chart(NamedTuple):
-    title: str
-    bars: list[Bar]
-    # The value of a bar of full length, and how the axis writes it.
-    top: float = 1.0
-    top_text: str = "100"
 
 
 class Card(NamedTuple):
