@@ -1,12 +1,12 @@
 """Moving points between coordinate systems, and measuring them in true metres."""
 
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import pyproj
 
 from segdata.errors import DataError
-from segdata.geo.grid import Grid
 
 LONLAT = "EPSG:4326"
 _ELLIPSOID = pyproj.Geod(ellps="WGS84")
@@ -23,25 +23,25 @@ def reproject(points: np.ndarray, source: str | None, target: str | None) -> np.
     return moved
 
 
-def to_lonlat(grid: Grid, pixels: np.ndarray) -> np.ndarray:
-    lon, lat = reproject(grid.to_map(pixels), grid.crs, LONLAT).T
+def in_degrees(points: np.ndarray, crs: str | None) -> np.ndarray:
+    """(longitude, latitude) pairs, with longitudes from -180 to 180."""
+    lon, lat = reproject(points, crs, LONLAT).T
     if (np.abs(lat) > 90).any():
         raise DataError(f"A latitude of {np.abs(lat).max():.8g} is not in degrees. Check the file's CRS.")
     return np.stack([np.where(lon > 180, lon - 360, lon), lat], axis=1)
 
 
-def metres_per_pixel(grid: Grid, pixels: np.ndarray) -> np.ndarray:
-    """At each point, the 2x2 matrix that takes a (column, row) step to metres east and north.
+def to_lonlat(grid: Any, pixels: np.ndarray) -> np.ndarray:
+    return grid.to_lonlat(pixels)
 
-    Measured on the ellipsoid, because map units are feet, degrees or stretched metres as often as not.
-    """
-    here, *steps = (to_lonlat(grid, pixels + step) for step in np.array([[0, 0], [1, 0], [0, 1]]))
-    degrees = (np.stack(steps, axis=2) - here[:, :, None] + 180) % 360 - 180
-    lat = np.radians(here[:, 1])
+
+def metres_per_degree(latitudes: np.ndarray) -> np.ndarray:
+    """At each latitude, the length of a degree east and of a degree north, on the ellipsoid."""
+    lat = np.radians(latitudes)
     flattened = 1 - _ELLIPSOID.es * np.sin(lat) ** 2
     east = _ELLIPSOID.a * np.cos(lat) / flattened**0.5
     north = _ELLIPSOID.a * (1 - _ELLIPSOID.es) / flattened**1.5
-    return np.radians(degrees) * np.stack([east, north], axis=1)[:, :, None]
+    return np.radians(np.stack([east, north], axis=1))
 
 
 @lru_cache(maxsize=256)

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import shapely
 
-from segdata.geo.crs import to_lonlat
 from segdata.geo.sheets import Sheet
 from segdata.geo.tracing import polygon_parts, repaired
 
@@ -44,7 +43,7 @@ def lot_features(lots: np.ndarray, sheet: Sheet) -> list[dict[str, Any]]:
 
 def _in_degrees(lots: np.ndarray, sheet: Sheet) -> np.ndarray:
     dense = shapely.segmentize(lots, _LONGEST_SIDE_PIXELS)
-    shapes = shapely.transform(dense, lambda points: to_lonlat(sheet.frame, points).round(_DECIMALS))
+    shapes = shapely.transform(dense, lambda points: sheet.frame.to_lonlat(points).round(_DECIMALS))
     bounds = shapely.bounds(shapes)
     for index in np.flatnonzero(bounds[:, 2] - bounds[:, 0] > 180):
         shapes[index] = _cut_at_antimeridian(shapes[index])

@@ -1,8 +1,8 @@
-"""A raster's size and its place on the ground."""
+"""A raster's size and its place on the ground. pyproj is imported only where a CRS is converted."""
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ import numpy as np
 from segdata.errors import DataError
 
 SAME_PLACE_PIXELS = 0.02
+Window = tuple[int, int, int, int]  # column, row, width, height
 
 
 class Transform(NamedTuple):
@@ -27,6 +28,24 @@ class Transform(NamedTuple):
 _IDENTITY = Transform()
 
 
+class Orientation(NamedTuple):
+    """How to turn an array: first swap its rows with its columns if `transposed`, and then reverse them."""
+
+    transposed: bool = False
+    rows_reversed: bool = False
+    columns_reversed: bool = False
+
+    def apply(self, array: np.ndarray) -> np.ndarray:
+        """A view of an HxW or HxWxC array, so turned."""
+        if self.transposed:
+            array = array.swapaxes(0, 1)
+        if self.rows_reversed:
+            array = array[::-1]
+        if self.columns_reversed:
+            array = array[:, ::-1]
+        return array
+
+
 @dataclass(frozen=True)
 class Grid:
     """`crs` is an authority's code or WKT, or None for a tile without coordinates."""
@@ -39,7 +58,7 @@ class Grid:
     @classmethod
     def from_columns(cls, width: int, height: int, crs: str | None, transform: str | None) -> "Grid":
         """The grid of a row, from its `crs` and `transform` columns."""
-        if crs is None and transform is None:
+        if not crs and not transform:
             return cls(width, height)
         try:
             a, b, c, d, e, f = map(float, json.loads(transform or ""))
@@ -57,15 +76,15 @@ class Grid:
         """The grid of a mask's file, which has coordinates only if it is a GeoTIFF."""
         if not data.startswith((b"II", b"MM")):
             return cls(width, height)
-        from segdata.geo.geotiff import grid_in
+        from segdata.geo.rasters import grid_of
 
-        return grid_in(data)
+        return grid_of(data)
 
     @classmethod
     def of_row(cls, row: Mapping[str, Any], width: int, height: int) -> "Grid":
         """The grid of a mask of this row. A resized mask would be misplaced, which `bbox` shows."""
         grid = cls.from_columns(width, height, row.get("crs"), row.get("transform"))
-        if grid.crs and row.get("bbox") is not None:
+        if grid.crs and row.get("bbox") is not None and len(row["bbox"]):
             known = np.asarray(row["bbox"], float)
             # Wide enough for a bbox that a NumPy or torch format has narrowed to float32.
             if np.abs(grid.bbox() - known).max() > 1e-5 + (known[3] - known[1]) / 100:
@@ -78,7 +97,18 @@ class Grid:
             return dict.fromkeys(("crs", "transform", "bbox"))
         return {"crs": self.crs, "transform": json.dumps(self.transform), "bbox": self.bbox()}
 
+    @property
+    def whole(self) -> Window:
+        return 0, 0, self.width, self.height
+
+    def windows(self, width: int, height: int) -> Iterator[Window]:
+        """Cut the grid up, row by row. The windows at the right and the bottom may be smaller."""
+        for row in range(0, self.height, height):
+            for column in range(0, self.width, width):
+                yield column, row, min(width, self.width - column), min(height, self.height - row)
+
     def window(self, column: int, row: int, width: int, height: int) -> "Grid":
+        """The grid of a part of this one."""
         x, y = self.to_map(np.array([[column, row]]))[0].tolist()
         return replace(self, width=width, height=height, transform=self.transform._replace(c=x, f=y))
 
@@ -94,18 +124,62 @@ class Grid:
         matrix = np.reshape(self.transform, (2, 3))
         return (points - matrix[:, 2]) @ np.linalg.inv(matrix[:, :2]).T
 
+    def to_lonlat(self, pixels: np.ndarray) -> np.ndarray:
+        from segdata.geo.crs import in_degrees
+
+        return in_degrees(self.to_map(pixels), self.crs)
+
+    def pixels_of(self, other: "Grid", pixels: np.ndarray) -> np.ndarray:
+        """Where these (column, row) points of another grid lie in this one."""
+        points = other.to_map(pixels)
+        if other.crs != self.crs:
+            from segdata.geo.crs import reproject
+
+            points = reproject(points, other.crs, self.crs)
+        return self.to_pixels(points)
+
+    def metres_per_pixel(self, pixels: np.ndarray) -> np.ndarray:
+        """At each point, the 2x2 matrix that takes a (column, row) step to metres east and north.
+
+        Measured on the ellipsoid, because map units are feet, degrees or stretched metres as often as not.
+        """
+        from segdata.geo.crs import metres_per_degree
+
+        here = self.to_lonlat(pixels)
+        steps = np.stack([self.to_lonlat(pixels + step) - here for step in ([1, 0], [0, 1])], axis=2)
+        degrees = (steps + 180) % 360 - 180  # a step may cross the antimeridian
+        return degrees * metres_per_degree(here[:, 1])[:, :, None]
+
     def matches(self, other: "Grid") -> bool:
         """Whether the two have the same pixels in the same places."""
-        if (self.width, self.height, self.crs) != (other.width, other.height, other.crs):
-            return False
-        drift = self.to_pixels(other.to_map(other.corners())) - self.corners()
-        return bool(np.abs(drift).max() <= SAME_PLACE_PIXELS)
+        return self.orientation_of(other) == Orientation()
+
+    def orientation_of(self, other: "Grid") -> Orientation | None:
+        """How to turn an array on the other grid so that it lies on this one.
+
+        None unless the two hold the very same pixels of the ground, as a tile stored south-up does.
+        """
+        if other == self:
+            return Orientation()
+        if (self.crs is None) != (other.crs is None):
+            return None
+        try:
+            corners = self.pixels_of(other, other.corners())
+        except DataError:  # so far away that this CRS cannot say where
+            return None
+        distances = np.abs(corners[:, None] - self.corners()).max(axis=2)
+        if distances.min(axis=0).max() > SAME_PLACE_PIXELS:
+            return None
+        origin, along_first_row = corners[0], corners[1] - corners[0]
+        transposed = bool(abs(along_first_row[1]) > abs(along_first_row[0]))
+        size = (other.height, other.width) if transposed else (other.width, other.height)
+        if size != (self.width, self.height):
+            return None
+        return Orientation(transposed, bool(origin[1] > self.height / 2), bool(origin[0] > self.width / 2))
 
     def bbox(self) -> list[float]:
         """West, south, east and north in degrees. West is above east across the antimeridian."""
-        from segdata.geo.crs import to_lonlat
-
-        lon, lat = to_lonlat(self, self.corners()).T
+        lon, lat = self.to_lonlat(self.corners()).T
         if np.ptp(lon) > 180:
             return [float(edge) for edge in (lon[lon > 0].min(), lat.min(), lon[lon < 0].max(), lat.max())]
         return [float(edge) for edge in (lon.min(), lat.min(), lon.max(), lat.max())]

@@ -10,7 +10,6 @@ import numpy as np
 import shapely
 
 from segdata.common.components import connect
-from segdata.geo.crs import metres_per_pixel
 from segdata.geo.grid import SAME_PLACE_PIXELS, Grid
 from segdata.geo.postprocess import PIXEL_METRES
 from segdata.geo.tracing import burn, polygon_parts
@@ -63,7 +62,7 @@ class Sheet:
         if self.frame.crs is None:
             return np.tile(np.eye(2) * self.pixel_size, (len(geometries), 1, 1))
         bounds = shapely.bounds(geometries)
-        return metres_per_pixel(self.frame, (bounds[:, :2] + bounds[:, 2:]) / 2)
+        return self.frame.metres_per_pixel((bounds[:, :2] + bounds[:, 2:]) / 2)
 
     def square_metres(self, polygons: np.ndarray) -> np.ndarray:
         return shapely.area(polygons) * np.abs(np.linalg.det(self.scales(polygons)))

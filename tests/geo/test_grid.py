@@ -33,3 +33,22 @@ def test_a_bbox_across_the_antimeridian_has_west_above_east():
 def test_grids_match_only_pixel_for_pixel():
     assert UTM.matches(UTM.window(0.001, 0, 64, 64))
     assert not UTM.matches(UTM.window(0.5, 0, 64, 64))
+
+
+@pytest.mark.parametrize("swap", [False, True])
+@pytest.mark.parametrize("down", [1, -1])
+@pytest.mark.parametrize("across", [1, -1])
+def test_the_same_ground_in_another_orientation_is_turned(swap, down, across):
+    grid = Grid(5, 3, "EPSG:32612", Transform(2, 0, 400_000, 0, -2, 3_700_000))
+    x, y = 400_005 - 5 * across, 3_699_997 + 3 * down
+    turned = Grid(5, 3, grid.crs, Transform(2 * across, 0, x, 0, -2 * down, y))
+    if swap:
+        turned = Grid(3, 5, grid.crs, Transform(0, 2 * across, x, -2 * down, 0, y))
+
+    def centres(of):
+        return of.to_map(np.indices((of.height, of.width))[::-1].transpose(1, 2, 0) + 0.5)
+
+    np.testing.assert_allclose(grid.orientation_of(turned).apply(centres(turned)), centres(grid), rtol=0, atol=1e-6)
+    assert grid.matches(turned) == (turned == grid)
+    assert grid.orientation_of(turned.window(1, 0, turned.width, turned.height)) is None
+    assert grid.orientation_of(Grid(10, 6, grid.crs, Transform(1, 0, 400_000, 0, -1, 3_700_000))) is None

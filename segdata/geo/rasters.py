@@ -1,0 +1,231 @@
+"""Reading rasters a window at a time, with all that the file and its sidecars say about them."""
+
+import tempfile
+import uuid
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import rasterio
+from rasterio.enums import MaskFlags
+from rasterio.errors import CRSError, NotGeoreferencedWarning, RasterioError
+from rasterio.io import DatasetReader
+from rasterio.windows import Window as RasterioWindow
+
+from segdata.common.limits import check_pixels
+from segdata.errors import DataError, about
+from segdata.files.archives import spool
+from segdata.files.entries import Entry, read_entry
+from segdata.geo.grid import Grid, Transform, Window
+
+TIFF_SUFFIXES = (".tif", ".tiff")
+# Only formats that hold their own pixels: a VRT, say, may point at any file or address.
+_DRIVERS = ["GTiff", "PNG", "JPEG", "JP2OpenJPEG", "WEBP", "BMP", "GIF", "PNM", "HFA"]
+GDAL_SETTINGS = {
+    # Listing a folder of thousands of tiles on every open takes longer than the read.
+    "GDAL_DISABLE_READDIR_ON_OPEN": "TRUE",
+    # GDAL's default keeps a twentieth of the machine's memory in blocks that were already read.
+    "GDAL_CACHEMAX": 2**27,
+}
+_READ_WHOLE_BYTES = 2**26
+
+# Tiles without coordinates are expected. A filter for each call would not be safe on threads.
+warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
+
+
+class Raster:
+    """An open raster, for one thread. Values are read as stored, and bands are numbered from 1."""
+
+    def __init__(self, dataset: Any, name: str | None = None, prj: str | None = None) -> None:
+        """`name` starts the messages of errors. `prj` is the CRS to use if the file names none."""
+        self.dataset, self.name = dataset, name
+        self.count: int = dataset.count
+        self.dtype = np.dtype(dataset.dtypes[0].replace("complex_int16", "complex64"))
+        self.nodata_value: float | None = dataset.nodata
+        self.grid = self._read_grid(prj)
+        with about_file(name):
+            check_pixels(*dataset.block_shapes[0])
+
+    @cached_property
+    def colours(self) -> list[str]:
+        """Each band's tag: "red", "gray", "palette", "alpha", "undefined" and so on."""
+        return [colour.name for colour in self.dataset.colorinterp]
+
+    @property
+    def alpha_band(self) -> int | None:
+        """The band that is tagged as alpha. In a scene it may be NIR all the same: see `bands.is_transparency`."""
+        return self.colours.index("alpha") + 1 if "alpha" in self.colours else None
+
+    @property
+    def lossy(self) -> bool:
+        """Whether the values may differ from those that were saved."""
+        structure = self.dataset.tags(ns="IMAGE_STRUCTURE")
+        compression = structure.get("COMPRESSION", "")
+        if structure.get("COMPRESSION_REVERSIBILITY", "").startswith("LOSSLESS"):
+            return False
+        if compression.startswith("LERC"):
+            return float(structure.get("MAX_Z_ERROR", 0)) > (0 if self.dtype.kind == "f" else 0.5)
+        return self.dataset.driver in ("JPEG", "WEBP") or any(name in compression for name in ("JPEG", "WEBP", "JXL"))
+
+    def palette(self) -> np.ndarray | None:
+        """Nx3 colours, if the first band holds their indices."""
+        if self.colours[0] != "palette":
+            return None
+        return np.array([colour[:3] for _, colour in sorted(self.dataset.colormap(1).items())], np.uint8)
+
+    def read(self, bands: Sequence[int] | None = None, window: Window | None = None) -> np.ndarray:
+        """These bands (or all) in a window (or everywhere), as (height, width, bands)."""
+        with self._reading(window) as region:
+            return np.moveaxis(self.dataset.read(list(bands or self.dataset.indexes), window=region), 0, -1)
+
+    def masked(self, window: Window | None = None) -> np.ndarray | None:
+        """Where the mask band, in the file or in a .msk beside it, says "no data". None if there is no such band."""
+        if self.dataset.mask_flag_enums[0] not in ([MaskFlags.per_dataset], []):
+            return None
+        with self._reading(window) as region:
+            return self.dataset.read_masks(1, window=region) == 0
+
+    def invalid(self, pixels: np.ndarray, window: Window | None = None) -> np.ndarray:
+        """Where the pixels read from this window hold no data: NaN, the nodata value in every band, or masked."""
+        missing = np.zeros(pixels.shape[:2], bool)
+        if self.nodata_value is not None:
+            missing = pixels[..., 0] == self.nodata_value
+            if missing.any():
+                for band in range(1, pixels.shape[2]):
+                    missing &= pixels[..., band] == self.nodata_value
+        if pixels.dtype.kind == "f":
+            missing |= np.isnan(pixels).any(axis=2)
+        if (masked := self.masked(window)) is not None:
+            missing |= masked
+        return missing
+
+    nodata = invalid
+
+    def covers(self, grid: Grid) -> bool:
+        """Whether every pixel centre of that grid lies in this raster."""
+        centres = grid.corners() + np.array([[1, 1], [-1, 1], [-1, -1], [1, -1]]) / 2
+        places = self._places(grid, centres)
+        return bool(((places >= 0) & (places <= [self.grid.width, self.grid.height])).all())
+
+    def resampled(self, grid: Grid, bilinear: bool) -> np.ndarray:
+        """The first band at the pixel centres of a grid that this raster covers."""
+        from scipy.ndimage import map_coordinates
+
+        centres = np.indices((grid.height, grid.width))[::-1].reshape(2, -1).T + 0.5
+        places = self._places(grid, centres)
+        start = np.maximum(np.floor(places.min(axis=0)) - 1, 0).astype(int)
+        end = np.minimum(np.ceil(places.max(axis=0)) + 1, [self.grid.width, self.grid.height]).astype(int)
+        values = self.read([1], (*start.tolist(), *(end - start).tolist()))[..., 0]
+        at = (places - start - 0.5).T[::-1]
+        return map_coordinates(values, at, order=int(bilinear), mode="nearest").reshape(grid.height, grid.width)
+
+    def _places(self, grid: Grid, pixels: np.ndarray) -> np.ndarray:
+        return self.grid.pixels_of(grid, pixels)
+
+    @contextmanager
+    def _reading(self, window: Window | None) -> Iterator[RasterioWindow]:
+        column, row, width, height = window or self.grid.whole
+        with about_file(self.name):
+            check_pixels(width, height)
+        try:
+            yield RasterioWindow(column, row, width, height)
+        except RasterioError as error:
+            raise DataError(f"is damaged: {error.__cause__ or error}. Copy it again.", self.name) from None
+
+    def _read_grid(self, prj: str | None) -> Grid:
+        dataset = self.dataset
+        if dataset.transform.is_identity or not (dataset.crs or prj):
+            return Grid(dataset.width, dataset.height)
+        if dataset.transform.is_degenerate:
+            raise DataError("has pixels of no size on the ground. Georeference it again.", self.name)
+        try:
+            crs = crs_text(dataset.crs.to_wkt() if dataset.crs else prj)
+        except CRSError:
+            raise DataError("has a .prj beside it that holds no CRS. Export the two again.", self.name) from None
+        return Grid(dataset.width, dataset.height, crs, Transform(*dataset.transform[:6]))
+
+
+@contextmanager
+def open_raster(source: Entry | bytes) -> Iterator[Raster]:
+    """Open a TIFF, PNG, JPEG or the like with its sidecars: a world file, .prj, .aux.xml or .msk.
+
+    A file in a folder is read in place. Errors about bytes name no file: see `errors.about`.
+    """
+    name = source.path if isinstance(source, Entry) else None
+    with ExitStack() as stack:
+        stack.enter_context(rasterio.Env(**GDAL_SETTINGS))
+        if isinstance(source, Entry):
+            path, prj = local_path(source, stack), _prj_text(source)
+        else:
+            path, prj = stack.enter_context(rasterio.MemoryFile(source or b"\0")).name, None
+        try:
+            dataset = stack.enter_context(DatasetReader(path, driver=_DRIVERS))
+        except (RasterioError, UnicodeError) as error:
+            reason = str(error).replace(path, "it")
+            raise DataError(f"cannot be read as a raster ({reason}). Save or fetch it again.", name) from None
+        yield Raster(dataset, name, prj)
+
+
+def grid_of(source: Entry | bytes) -> Grid:
+    """A raster's grid, read without its pixels. Its `crs` is None if it has no coordinates."""
+    with open_raster(source) as raster:
+        return raster.grid
+
+
+def local_path(entry: Entry, stack: ExitStack) -> str:
+    """A path at which rasterio finds the file, and its sidecars beside it, until the stack closes."""
+    if entry.on_disk and _is_utf8(entry.file):
+        return str(Path(entry.file).absolute())
+    if entry.size > _READ_WHOLE_BYTES:
+        return str(copied_out(entry, stack))
+    folder = uuid.uuid4().hex
+    files = [
+        stack.enter_context(rasterio.MemoryFile(read_entry(part) or b"\0", dirname=folder, filename=name))
+        for name, part in _plain_names(entry).items()
+    ]
+    return files[0].name
+
+
+def copied_out(entry: Entry, stack: ExitStack) -> Path:
+    """A copy of the file, with its sidecars beside it, in a folder that goes when the stack closes."""
+    folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="segdata-")))
+    copies = [spool(part, folder / name) for name, part in _plain_names(entry).items()]
+    return Path(copies[0].file)
+
+
+@lru_cache(maxsize=256)
+def crs_text(wkt: str) -> str:
+    """A code only where it is exactly this CRS, as a near match would move the tile. Otherwise the WKT."""
+    authority = rasterio.CRS.from_wkt(wkt).to_authority(confidence_threshold=100)
+    return ":".join(authority) if authority else wkt
+
+
+@contextmanager
+def about_file(name: str | None) -> Iterator[None]:
+    """`errors.about`, for a raster that may have no name."""
+    with ExitStack() as stack:
+        if name is not None:
+            stack.enter_context(about(name))
+        yield
+
+
+def _plain_names(entry: Entry) -> dict[str, Entry]:
+    """The file and then its sidecars, under names that differ only in their endings, as GDAL needs."""
+    return {"file" + part.name[len(entry.stem) :].lower(): part for part in (entry, *entry.sidecars)}
+
+
+def _prj_text(entry: Entry) -> str | None:
+    """GDAL reads a picture's world file, but not the .prj that goes with it."""
+    for sidecar in entry.sidecars:
+        if sidecar.suffix == ".prj":
+            return read_entry(sidecar).decode("utf-8-sig", "replace").strip() or None
+    return None
+
+
+def _is_utf8(path: str) -> bool:
+    """GDAL takes no other kind of name."""
+    return path.encode("utf-8", "replace").decode() == path
