@@ -8,7 +8,6 @@ from typing import NamedTuple
 from segdata.common.digests import set_digest, stable_int
 from segdata.errors import UsageError
 from segdata.metrics.rows import EpisodeTag
-from segdata.sampling.episode import episode_tag
 
 # Any change to the draws below needs a new version.
 RECIPE = 1
@@ -29,7 +28,13 @@ class Draw(NamedTuple):
 
     @property
     def tag(self) -> EpisodeTag:
-        return episode_tag(self.id, self.shots, self.seed, self.supports)
+        return make_tag(self.id, self.shots, self.seed, self.supports, None, None)
+
+
+def make_tag(
+    id_: str, shots: int, seed: int, supports: Sequence[str], target: int | None, fold: int | None
+) -> EpisodeTag:
+    return EpisodeTag(id_, shots, seed, stable_int(id_, *supports))
 
 
 class Pool:

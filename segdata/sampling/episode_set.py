@@ -13,6 +13,7 @@ from segdata.metrics.rows import Origin
 from segdata.opening import open_prepared
 from segdata.options import PathLike, as_list, positive
 from segdata.sampling.drawing import RECIPE, Draw, Pool, draw_episodes, episodes_digest
+from segdata.sampling.episode_masks import EpisodeMasks
 from segdata.store.protocols import Protocol
 from segdata.store.reading import Prepared
 
@@ -80,12 +81,20 @@ class EpisodeSet:
     def rule(self) -> Protocol:
         return self.data.record.scoring.protocols[self.protocol]
 
+    @property
+    def masks(self) -> EpisodeMasks:
+        return EpisodeMasks(self.data.record.labels.ignore_index)
+
+    @property
+    def metric(self) -> str:
+        return "fewshot_eval" if self.rule.folds else self.data.record.scoring.metric
+
     def queries(self) -> list[str]:
         return ids_with_foreground(self.data, self.rule.query_split, self.rule.query_floor)
 
     def pool(self, split: str) -> Pool:
         ids = ids_with_foreground(self.data, split, self.rule.support_floor)
-        if not (self.other_cities or self.rule.other_groups):
+        if not self.other_cities:
             return Pool(ids)
         column = self.data.record.scoring.group
         rows = (row for name in self.data.record.splits for row in self.data.rows(name, ["id", column or "id"]))

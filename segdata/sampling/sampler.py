@@ -16,7 +16,8 @@ from segdata.opening import open_prepared
 from segdata.options import PathLike, as_list, positive
 from segdata.sampling.arrays import image_array, mask_array
 from segdata.sampling.drawing import RECIPE, episodes_digest
-from segdata.sampling.episode import Episode, Example, TrainingEpisode
+from segdata.sampling.episode import NO_FOLD, Episode, Example, TrainingEpisode
+from segdata.sampling.episode_masks import pack_reference
 from segdata.sampling.episode_set import EpisodeSet, protocol_name
 from segdata.store.reading import Prepared
 
@@ -91,7 +92,8 @@ class EpisodeSampler(Sequence[Any]):
             return self._training.episode(operator.index(epoch), range(len(self))[at], self._example)
         draw = self._episodes.draws[index]
         query, *supports = (_copied(self._example(id_)) for id_ in (draw.query, *draw.supports))
-        return Episode(draw.id, draw.shots, draw.seed, query, supports, self._origin)
+        reference = pack_reference(query.mask)
+        return Episode(draw.id, draw.shots, draw.seed, query, supports, self._origin, 1, NO_FOLD, reference)
 
     def __iter__(self) -> Iterator[Any]:
         """In order, with the next few decoded meanwhile. The epoch is the one set when the loop starts."""
