@@ -1,5 +1,6 @@
 """Reading the text files that users hand in."""
 
+import codecs
 import json
 from typing import Any
 
@@ -7,8 +8,9 @@ from segdata.errors import DataError
 
 
 def decode_text(data: bytes, name: str) -> str:
+    """UTF-8, or UTF-16 with its mark, which is what PowerShell and Excel's "Unicode text" write."""
     try:
-        return data.decode("utf-8-sig")
+        return data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
     except UnicodeDecodeError as error:
         raise DataError(f"{name} is not UTF-8 text (byte {error.start}). Save it again as UTF-8.") from None
 

@@ -1,0 +1,71 @@
+"""Lists of ids, as people save them."""
+
+import re
+from collections.abc import Iterable
+
+_TITLE = re.compile(r"(image|img|file|photo|tile|sample|mask)?[-_ ]?(id|name|path|stem)?s?", re.IGNORECASE)
+_QUOTES = "\"'[] \t"
+
+
+def listed_ids(lines: Iterable[str], known: Iterable[str]) -> list[str]:
+    """The ids that a list names, in its order. A name that is none of the `known` ids comes back as written.
+
+    An id may be bare or a file's path, in any letter case. The list may have one id a line, several on a line, or be
+    a table with a title row and other columns. Lines that start with # are comments.
+    """
+    ids = _Ids(known)
+    rows = [ids.cells(line) for line in lines if not line.lstrip().startswith("#") or ids.find(line)]
+    rows = [row for row in rows if any(row)]
+    if rows and not any(map(ids.find, rows[0])) and any(_TITLE.fullmatch(cell) for cell in rows[0] if cell):
+        # Under a title row, the ids are in the column that holds most of them. A column with no title numbers the rows.
+        title, *rows = rows
+        columns = [[row[place] for row in rows if place < len(row)] for place, name in enumerate(title) if name]
+        cells = max(columns, key=lambda column: len(set(map(ids.find, column)) - {None}))
+    elif _every_cell_is_an_id(rows, ids):
+        cells = [cell for row in rows for cell in row]
+    else:
+        cells = [next(filter(None, row)) for row in rows]
+    return [ids.find(cell) or cell for cell in cells if cell]
+
+
+class _Ids:
+    def __init__(self, known: Iterable[str]) -> None:
+        self._exact = set(known)
+        self._folded = {id_.casefold(): id_ for id_ in sorted(self._exact)}
+
+    def find(self, cell: str) -> str | None:
+        name = cell.replace("\\", "/").rpartition("/")[2]
+        for candidate in (cell, name, name.rpartition(".")[0]):
+            if candidate in self._exact:
+                return candidate
+            if candidate.casefold() in self._folded:
+                return self._folded[candidate.casefold()]
+        return None
+
+    def cells(self, line: str) -> list[str]:
+        """Commas and spaces part the cells, except within an id."""
+        line = line.strip()
+        if line in self._exact:
+            return [line]
+        cells = []
+        for cell in re.split(r"[,;\t]", line):
+            cell = cell.strip(_QUOTES)
+            parts = [part.strip(_QUOTES) for part in cell.split()]
+            is_one_name = len(parts) < 2 or cell in self._exact or not any(map(self.find, parts))
+            is_path_with_spaces = self.find(cell) and parts and not self.find(parts[0])
+            cells += [cell] if is_one_name or is_path_with_spaces else parts
+        whole = line.strip(_QUOTES)
+        return [whole] if self.find(whole) and not self.find(cells[0]) else cells
+
+
+def _every_cell_is_an_id(rows: list[list[str]], ids: _Ids) -> bool:
+    """Whether the later cells are further ids, and not the path of a mask or the number of a class."""
+    firsts = {ids.find(row[0]) for row in rows}
+    later = [cell for row in rows for cell in row[1:] if cell]
+    if len(rows) == 1:
+        first = ids.find(rows[0][0]) or rows[0][0]
+        return not all(first in cell and "." in cell and ids.find(cell) in (None, first) for cell in later)
+    further = [id_ for id_ in map(ids.find, later) if id_ is not None and id_ not in firsts]
+    if any(not id_.isdigit() for id_ in further):
+        return True
+    return len(set(further)) == len(later)
