@@ -1,13 +1,14 @@
 """Masks of class ids. They are read straight into runs, so each rule costs one test a run, not a pixel."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from segdata.common.digests import content_digest
 from segdata.errors import DataError
+from segdata.masks.class_ids import IGNORED, UNKNOWN, IdReader, classes_by_id, unknown_id
+from segdata.masks.labels import Labels
 from segdata.masks.png import encode_png
 from segdata.masks.reading import Mask
 
@@ -42,15 +43,69 @@ class Runs(NamedTuple):
         return Runs(self.shape, self.starts[keep], labels[keep], self.mark)
 
 
-@dataclass(frozen=True)
-class ClassRule:
-    """How to read a set of masks. `prefix` starts the names of the options in messages."""
+class ClassMask(NamedTuple):
+    """The class index of each pixel, with `Labels.ignore_index` on the ignored ones."""
 
-    num_classes: int
-    palette: str | None = None
-    ignore_index: int | None = None
-    eight_bit: bool = False
-    prefix: str = ""
+    # HxW: uint8 if the ignore index fits in 8 bits, and uint16 otherwise.
+    values: np.ndarray
+    # The form of the file, for `ClassRule.check_marks`.
+    mark: str | None = None
+
+    def class_pixels(self) -> dict[int, int]:
+        """The number of pixels of each value that occurs."""
+        runs = self._runs()
+        pixels = np.bincount(runs & MAX_ID, np.diff(runs >> 16, append=self.values.size))
+        return {int(index): int(pixels[index]) for index in np.flatnonzero(pixels)}
+
+    def digest(self) -> int:
+        """Of the content, whatever the type of the array. Signatures hold it, so it never changes."""
+        return content_digest(self._runs(), *self.values.shape)
+
+    def _runs(self) -> np.ndarray:
+        from segdata.masks.scanning import find_runs
+
+        return find_runs(self.values)
+
+
+class ClassRule:
+    """How to read a set of masks of classes: ids, palettes or colours.
+
+    Args:
+        labels: What the stored values mean. A number K stands for classes without names, stored as 0 to K.
+        palette: "index" or "colour", for a palette image that leaves open which of the two holds the classes.
+        ignore_index: One more stored id that marks ignored pixels.
+        eight_bit: Confirms that 8-bit masks lost no id, though the labels go above 255.
+        prefix: Starts the name of the option `palette` in messages.
+
+    Example:
+        >>> rule = ClassRule(Labels(["road", "sky"], values=[7, 23], ignored=[0]))
+        >>> rule.indices(read_mask([[7, 23, 0]])).values.tolist()
+        [[0, 1, 255]]
+    """
+
+    def __init__(
+        self,
+        labels: Labels | int,
+        palette: str | None = None,
+        ignore_index: int | None = None,
+        eight_bit: bool = False,
+        prefix: str = "",
+    ) -> None:
+        self.num_classes = len(labels) - 1 if isinstance(labels, Labels) else labels
+        self.palette, self.ignore_index, self.eight_bit, self.prefix = palette, ignore_index, eight_bit, prefix
+        labels = labels if isinstance(labels, Labels) else Labels.numbered(min(labels + 1, 65_000))
+        self.labels = labels.ignoring(ignore_index)
+        self._reader = IdReader(self.labels, palette, prefix)
+        self._classes = classes_by_id(self.labels, ignore_index)
+
+    def indices(self, mask: Mask) -> ClassMask:
+        """Invalid pixels are ignored, and a value that the labels do not know is refused."""
+        ids = self._reader.read(mask)
+        indices = self._classes.take(ids.values)
+        if indices.min() == UNKNOWN:
+            raise DataError(unknown_id(int(ids.values[indices == UNKNOWN].max()), self.labels, ids.mark))
+        indices[indices == IGNORED] = self.labels.ignore_index
+        return ClassMask(indices.astype(np.uint8 if self.labels.ignore_index <= 255 else np.uint16), ids.mark)
 
     def read(self, pixels: Mask) -> Runs:
         """Ids from 0 to MAX_ID. `read_reference` also holds them to the classes."""

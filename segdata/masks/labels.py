@@ -1,13 +1,17 @@
 """What the values in a mask mean."""
 
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import cast
 
 from segdata.errors import UsageError
 
 Colour = tuple[int, int, int]
 # What a mask's file holds for a class.
 StoredValue = int | Colour
+# Ids are held in 16 bits, of which the last few hundred values mark ignored pixels.
+MAX_CLASSES = 65_000
 
 
 @dataclass(frozen=True)
@@ -19,7 +23,8 @@ class Labels:
     Args:
         names: The name of each class.
         values: The id or the colour (red, green, blue) that the files store for each class. By default, its index.
-        ignored: Stored ids or colours of the pixels that no score counts.
+        ignored: Stored ids or colours of the pixels that no score counts. A class whose value is among them keeps its
+            index, and is not scored.
         background: The index of the class that is the background, if there is one.
         ignore_unlisted: Ignore every stored value that is not a class's, in place of refusing it.
         ignore_index: What prepared masks hold on ignored pixels. By default 255, or 65,535 for over 255 classes.
@@ -45,8 +50,18 @@ class Labels:
             object.__setattr__(self, "ignore_index", 255 if len(self.names) <= 255 else 65_535)
         if len(self.values) != len(self.names):
             raise UsageError(f"The labels have {len(self.names)} names and {len(self.values)} values.")
-        if len({*self.values, *self.ignored}) < len(self.values) + len(set(self.ignored)):
-            raise UsageError("The labels give one stored value two meanings. Each belongs to one class, or is ignored.")
+        if not 1 <= len(self.names) <= MAX_CLASSES:
+            raise UsageError(f"The labels have {len(self.names):,} classes, and need from 1 to {MAX_CLASSES:,}.")
+        if repeated := [value for value, count in Counter(self.values).items() if count > 1]:
+            raise UsageError(f"The labels give the value {show_value(repeated[0])} to several classes.")
+        if len({type(value) for value in (*self.values, *self.ignored)}) > 1:
+            raise UsageError("The labels mix ids and colours. Give every class, and what is ignored, as one kind.")
+        if not self.are_colours and not all(0 <= cast(int, value) <= MAX_CLASSES for value in self.values):
+            raise UsageError(f"The ids of classes must be from 0 to {MAX_CLASSES:,}.")
+        if self.ignore_index < len(self.names):
+            raise UsageError(
+                f"Prepared masks cannot hold {self.ignore_index} on ignored pixels: it is a class's index."
+            )
 
     def __len__(self) -> int:
         return len(self.names)
@@ -56,6 +71,29 @@ class Labels:
         """One class, of this name, against the background."""
         return cls(("background", foreground), background=0)
 
+    @classmethod
+    def numbered(cls, count: int) -> "Labels":
+        """Classes without names, stored as 0 to `count` - 1."""
+        if not 1 <= count <= MAX_CLASSES:
+            raise UsageError(f"The number of classes must be from 1 to {MAX_CLASSES:,}, not {count}.")
+        return cls([f"class {index}" for index in range(count)])
+
+    def ignoring(self, id_: int | None) -> "Labels":
+        """With one more ignored id, as the option `ignore_index` gives it. Among colours, an id is a class's index."""
+        if id_ is None or (self.are_colours and not 0 <= id_ < len(self)):
+            return self
+        value = self.values[id_] if self.are_colours else id_
+        return self if value in self.ignored else replace(self, ignored=(*self.ignored, value))
+
+    @property
+    def are_colours(self) -> bool:
+        return isinstance(self.values[0], tuple)
+
+    @property
+    def scored(self) -> list[int]:
+        """The indices of the classes that are not ignored."""
+        return [index for index, value in enumerate(self.values) if value not in self.ignored]
+
     @property
     def is_binary(self) -> bool:
         return len(self.names) == 2 and self.background == 0
@@ -64,6 +102,11 @@ class Labels:
     def foreground(self) -> list[int]:
         """The indices of every class but the background."""
         return [index for index in range(len(self.names)) if index != self.background]
+
+
+def show_value(value: StoredValue) -> str:
+    """As a file of labels spells it."""
+    return "#" + bytes(value).hex() if isinstance(value, tuple) else str(value)
 
 
 def _stored(values: Sequence[StoredValue]) -> tuple[StoredValue, ...]:

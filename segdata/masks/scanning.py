@@ -48,3 +48,16 @@ def run_starts(data: np.ndarray, height: int, width: int) -> np.ndarray:
                     at += _BYTE
                 pixel = at // size
     return starts[:found]
+
+
+def find_runs(ids: np.ndarray) -> np.ndarray:
+    """For each run of equal ids along the rows: where it starts, counted in pixels, << 16 | its id."""
+    flat = np.ascontiguousarray(ids).reshape(-1)
+    starts = run_starts(flat.view(np.uint8), *ids.shape).astype(np.int64)
+    return starts << 16 | flat[starts]
+
+
+def pack_colours(colours: np.ndarray) -> tuple[np.ndarray, bool, bool]:
+    """R + 256*G of each pixel, whether any has blue, and whether all are grey."""
+    red, green, blue = np.moveaxis(colours, 2, 0)
+    return red + (green.astype(np.uint16) << 8), bool(blue.any()), bool(((red == green) & (green == blue)).all())

@@ -1,0 +1,175 @@
+"""Labels from the name of a well-known set, or from a file that lists the classes."""
+
+import csv
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from segdata.errors import DataError, UsageError, require_choice
+from segdata.files.text import decode_text, parse_json
+from segdata.files.tree import read_file
+from segdata.masks.labels import Labels, StoredValue
+
+_SETS = Path(__file__).with_name("label_sets")
+LABEL_SETS = tuple(sorted(path.stem for path in _SETS.glob("*.csv")))
+LABELS_HELP = f"the classes: {', '.join(LABEL_SETS)}, or a file that lists them"
+
+# A row of one of these names gives a value to ignore, and the value * stands for all that no other row gives.
+_IGNORE_NAMES = ("ignore", "ignored", "ignore_index")
+_ALL_OTHERS = "*"
+_NAME_COLUMNS = ("name", "class_name", "class", "label")
+_VALUE_COLUMNS = ("value", "id", "class_id", "idx", "index", "colour", "color")
+_COLOUR = r"#[0-9a-fA-F]{6}|\(?\d{1,3}[, ]+\d{1,3}[, ]+\d{1,3}\)?"
+# Lines that give a value without a header: CVAT's "name:r,g,b::", then "7: road", then "road,7".
+_LINE_FORMS = (
+    re.compile(rf"(?P<name>[^:]+):(?P<value>{_COLOUR}):.*"),
+    re.compile(rf"(?P<value>{_COLOUR}|-?\d+)\s*[:,;=\s]\s*(?P<name>.+)"),
+    re.compile(rf"(?P<name>.+?)\s*[:,;=\t]\s*(?P<value>{_COLOUR}|-?\d+)"),
+)
+
+
+class _Entry(NamedTuple):
+    name: str
+    value: str
+
+
+def read_labels(source: Any) -> Labels:
+    """The classes of a dataset, from any of the ways in which users hold them.
+
+    Args:
+        source: The name of a set in `LABEL_SETS`; a list of names; a dict such as transformers' `id2label`; `Labels`;
+            or a file. A file has one name a line, or is a table of `name` and `value` (an id, or a colour as
+            #rrggbb), CVAT's labelmap.txt, or JSON with `id2label`. A row named "ignore" gives a value to ignore.
+
+    Example:
+        >>> read_labels(["road", "sky"]).values
+        (0, 1)
+    """
+    if isinstance(source, Labels):
+        return source
+    if isinstance(source, str) and source.casefold() in LABEL_SETS:
+        return _named_set(source.casefold())
+    if isinstance(source, str) and source.isidentifier() and not os.path.exists(source):
+        require_choice("set of labels (or file)", source, LABEL_SETS)
+    if isinstance(source, str | os.PathLike):
+        return _from_file(source)
+    return _from_json(source)
+
+
+@cache
+def _named_set(name: str) -> Labels:
+    return _from_file(_SETS / f"{name}.csv")
+
+
+def _from_file(path: Any) -> Labels:
+    data = read_file(path)
+    text = decode_text(data, str(path)).strip()
+    try:
+        if text.startswith(("{", "[")):
+            return _from_json(parse_json(data, str(path)))
+        lines = [line.strip() for line in text.splitlines() if line.strip(",;\t ")]
+        lines = [line for line in lines if not line.startswith("#") or re.match(_COLOUR, line)]
+        entries = _under_header(lines) or _without_header(lines)
+        return _from_entries(entries) if entries else _from_names(lines)
+    except UsageError as error:
+        raise DataError(f"cannot be read as labels. {error}", str(path)) from None
+
+
+def _from_json(content: Any) -> Labels:
+    if isinstance(content, Sequence) and all(isinstance(name, str) for name in content):
+        return _from_names(content)
+    names = content.get("id2label", content) if isinstance(content, Mapping) else None
+    if not isinstance(names, Mapping) or not all(
+        str(key).isdecimal() and isinstance(name, str) for key, name in names.items()
+    ):
+        raise UsageError('Labels are a list of names, or an `id2label` such as {"0": "road", "1": "sky"}.')
+    ids = sorted(names, key=int)
+    # These ids are a model's own, so an ignored one keeps its place among them.
+    ignored = [int(key) for key in ids if _is_ignore(names[key])]
+    return _labels([names[key] for key in ids], [int(key) for key in ids], ignored)
+
+
+def _from_names(names: Sequence[str]) -> Labels:
+    # labelme starts its list with this name, which stands for -1 and takes no index.
+    if names and names[0] == "__ignore__":
+        return _labels(names[1:], [], [-1, 255] if len(names) <= 255 else [-1])
+    if names and names[0].casefold() == "name":
+        names = names[1:]
+    return _labels(names, [], [index for index, name in enumerate(names) if _is_ignore(name)])
+
+
+def _under_header(lines: list[str]) -> list[_Entry]:
+    """The rows of a table whose header, which a title may precede, names its columns. Empty if there is none."""
+    for number, line in enumerate(lines[:10]):
+        for delimiter in ",;\t|":
+            header = [cell.strip(' "').casefold().replace(" ", "_") for cell in line.split(delimiter)]
+            name = next((column for column in _NAME_COLUMNS if column in header), None)
+            if name is None or len(header) < 2:
+                continue
+            choices = [*([column] for column in _VALUE_COLUMNS), ["r", "g", "b"], ["red", "green", "blue"]]
+            value = next((columns for columns in choices if set(columns) <= set(header)), None)
+            if value is None:
+                raise UsageError(f"The header {line!r} needs the columns `name` and `value`.")
+            rows = csv.DictReader(lines[number + 1 :], header, restval="", delimiter=delimiter, skipinitialspace=True)
+            entries = []
+            for row in rows:
+                if any(row.get(None, ())):
+                    raise UsageError(f"The row of {row[name]!r} has more cells than the header. Quote what has commas.")
+                entries.append(_Entry(row[name], ",".join(row[column] for column in value)))
+            return entries
+    return []
+
+
+def _without_header(lines: list[str]) -> list[_Entry]:
+    """Empty if the lines are bare names."""
+    for form in _LINE_FORMS:
+        matches = [match for line in lines if (match := form.fullmatch(line))]
+        if len(matches) == len(lines):
+            return [_Entry(match["name"], match["value"]) for match in matches]
+    for form in _LINE_FORMS:
+        odd = [line for line in lines if not form.fullmatch(line)]
+        if len(odd) <= len(lines) / 2:
+            raise UsageError(f"Most lines give a value, and {odd[0]!r} does not. A header must be `name,value`.")
+    return []
+
+
+def _from_entries(entries: list[_Entry]) -> Labels:
+    classes = [(entry.name.strip(), _value(entry)) for entry in entries if not _is_ignore(entry.name)]
+    ignored = [entry for entry in entries if _is_ignore(entry.name)]
+    ids = [value for _, value in classes if isinstance(value, int)]
+    if ids and len(ids) == len(classes) == max(ids) - min(ids) + 1:
+        # Consecutive ids give the order of the classes, even in a table that was sorted by name.
+        classes.sort(key=lambda named: named[1])
+    listed = [_value(entry) for entry in ignored if entry.value.strip() != _ALL_OTHERS]
+    labels = _labels([name for name, _ in classes], [value for _, value in classes], listed)
+    return replace(labels, ignore_unlisted=len(listed) < len(ignored))
+
+
+def _value(entry: _Entry) -> StoredValue:
+    text = entry.value.strip()
+    if re.fullmatch(r"-?\d{1,9}(\.0+)?", text):
+        return int(float(text))
+    if re.fullmatch(_COLOUR, text):
+        red, green, blue = bytes.fromhex(text[1:]) if text[0] == "#" else map(int, re.findall(r"\d+", text))
+        if max(red, green, blue) <= 255:
+            return red, green, blue
+    raise UsageError(f"The value of {entry.name!r} is {text!r}, and must be an id or a colour such as #ff8000.")
+
+
+def _labels(names: Sequence[str], values: Sequence[StoredValue], ignored: Sequence[StoredValue]) -> Labels:
+    plain = [_plain(name) for name in names]
+    if "" in plain:
+        raise UsageError(f"Class {plain.index('')} has no name.")
+    return Labels(names, values, ignored, plain.index("background") if "background" in plain else None)
+
+
+def _is_ignore(name: str) -> bool:
+    return _plain(name) in _IGNORE_NAMES
+
+
+def _plain(name: str) -> str:
+    return name.strip(" _").casefold()
