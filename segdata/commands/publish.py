@@ -5,7 +5,8 @@ from dataclasses import replace as changed
 from typing import Annotated, Any
 
 from segdata.errors import UsageError, listing, require_choice
-from segdata.files.hub import explained, hub_api
+from segdata.files.hub import hub_api
+from segdata.files.hub_errors import explained
 from segdata.options import REQUIRED_FLAG
 from segdata.preparing.registry import find_builder
 from segdata.store.card import render_card
@@ -29,6 +30,7 @@ def publish(
     replace: allow it into a repository that holds other files, whose README.md is then overwritten.
     """
     from huggingface_hub import CommitOperationAdd, CommitOperationDelete
+    from huggingface_hub.utils import validate_repo_id
 
     if not re.fullmatch(r"[\w.-]+/[\w.-]+", repo):
         raise UsageError(f"--repo is OWNER/NAME, and not {repo!r}.")
@@ -49,7 +51,8 @@ def publish(
     for name in manifest.configs:
         _require_portable(Prepared(folder, manifest, name))
     api = hub_api()
-    with explained(repo, "Publishing needs a token that may write to that repository."):
+    with explained(repo, "Nothing was published."):
+        validate_repo_id(repo)
         api.create_repo(repo, repo_type="dataset", private=not public, exist_ok=True)
         info = api.dataset_info(repo)
         if not public and not info.private:

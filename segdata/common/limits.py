@@ -5,6 +5,7 @@ from segdata.errors import DataError
 MAX_PIXELS = 150_000_000
 MAX_FILE_BYTES = 2**31
 MAX_ARCHIVE_DEPTH = 4
+MAX_FOLDER_DEPTH = 2000
 # A compressed archive that must be unpacked to be read may grow this many times, or to MAX_FILE_BYTES.
 MAX_EXPANSION = 100
 

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -40,7 +39,6 @@ class Workers:
 
         A cluster needs the function and the items to pickle. A `label` shows a progress bar.
         """
-        _keep_freed_memory()
         results = self._results(function, iter(items), chunk)
         if label is None:
             return results
@@ -76,15 +74,7 @@ class _Chunk:
         self.items = items
 
 
-@cache
-def _keep_freed_memory() -> None:
-    """Freeing one large block makes glibc keep smaller ones for reuse. Else each image's buffers are paged in anew,
-    which takes as long as decoding it."""
-    bytes(30 * 2**20)
-
-
 def _apply(function: Callable[[Any], Result], chunk: _Chunk) -> list[Result]:
-    _keep_freed_memory()
     return [function(item) for item in chunk.items]
 
 

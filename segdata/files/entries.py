@@ -2,6 +2,8 @@
 
 import io
 import lzma
+import re
+import unicodedata
 import zipfile
 import zlib
 from dataclasses import dataclass
@@ -12,6 +14,9 @@ from segdata.common.wording import human_size
 from segdata.errors import DataError, about
 
 ARCHIVE_ERRORS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, NotImplementedError, OSError)
+WEB_PAGE = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype\s+html|html|head|body|script)\b", re.IGNORECASE)
+# Python gives a byte of a file's name that it cannot decode as a lone surrogate, which no table can store.
+_UNDECODED_BYTES = {0xDC00 + byte: byte for byte in range(0x80, 0x100)}
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,6 +98,11 @@ class Entry:
             raise zipfile.BadZipFile("its place in the zip is damaged")
         name_size, extra_size = (int.from_bytes(header[at : at + 2], "little") for at in (26, 28))
         return self.offset + len(header) + name_size + extra_size
+
+
+def readable_name(name: str) -> str:
+    """With accents composed (macOS takes them apart), and the bytes that are not UTF-8 read as Latin-1."""
+    return name if name.isascii() else unicodedata.normalize("NFC", name.translate(_UNDECODED_BYTES))
 
 
 def read_entry(entry: Entry) -> bytes:

@@ -98,13 +98,13 @@ def _fetch(url: str, target: Path, expected: _Expected, attempts: int) -> None:
             if difference := expected.difference(transfer.part):
                 transfer.discard()
                 # Pieces of two tries may not fit. A whole file that is wrong will be wrong again.
-                raise Failure(difference, passing=resumed)
+                raise Failure(difference, retryable=resumed)
             transfer.publish()
             return
         except Failure as failure:
             failures = 0 if transfer.held() > furthest else failures + 1
             furthest = max(furthest, transfer.held())
-            if not failure.passing or failures >= attempts:
+            if not failure.retryable or failures >= attempts:
                 raise
             if failure.wait > LONGEST_PAUSE:
                 raise Failure(f"{failure}, and asks for a wait of {failure.wait:,.0f} seconds") from None

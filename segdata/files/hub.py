@@ -1,16 +1,15 @@
 """Downloads from the Hugging Face Hub, through its own client and into its own cache."""
 
 import os
-import sys
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from segdata.common.wording import human_size
-from segdata.errors import DataError, SegdataError, say
+from segdata.errors import DataError, say
+from segdata.files.hub_errors import explained
 
 
 class Snapshot(NamedTuple):
@@ -42,51 +41,6 @@ def fetch_snapshot(repo: str, patterns: list[str]) -> Snapshot:
             "Pass a copy with --source."
         )
     return Snapshot(files, folder.name)
-
-
-@contextmanager
-def explained(repo: str, otherwise: str) -> Iterator[None]:
-    """Turn the client's many exceptions into one message. Their text is left out, as it may hold a token."""
-    from huggingface_hub.utils import are_progress_bars_disabled, disable_progress_bars, enable_progress_bars
-
-    # The client draws its bars even into a log file.
-    quieten = not sys.stderr.isatty() and not are_progress_bars_disabled()
-    if quieten:
-        disable_progress_bars()
-    try:
-        yield
-    except SegdataError:
-        raise
-    except Exception as error:
-        if isinstance(error, OSError) and error.filename is not None:
-            raise
-        raise DataError(f"{repo}: {_cause(error, repo)} {otherwise}") from None
-    finally:
-        if quieten:
-            enable_progress_bars()
-
-
-def _cause(error: BaseException, repo: str) -> str:
-    from huggingface_hub import constants
-
-    reason: BaseException | None = error
-    while reason is not None:
-        status = getattr(getattr(reason, "response", None), "status_code", None)
-        if status == 401:
-            return "the Hub wants you to log in (401). Run `hf auth login`, or set HF_TOKEN."
-        if status == 403:
-            return (
-                "the Hub refuses your account (403). Accept the terms at "
-                f"huggingface.co/datasets/{repo}, and check what your token may do."
-            )
-        if status is not None:
-            return f"the Hub answered {status}. Try again later."
-        if getattr(reason, "errno", None) == 28:
-            return "the disk that holds the Hugging Face cache is full. Free some space, or set HF_HOME."
-        reason = reason.__cause__
-    if constants.HF_HUB_OFFLINE:
-        return "offline mode is on (HF_HUB_OFFLINE), and the files are not in the cache. Turn it off."
-    return f"the Hub could not be reached ({type(error).__name__}). Check the network and HF_ENDPOINT."
 
 
 def _announce(repo: str, patterns: list[str]) -> None:

@@ -12,6 +12,7 @@ from typing import Any
 
 from segdata.errors import UsageError
 from segdata.files.entries import Entry
+from segdata.files.sidecars import sidecar_names
 from segdata.options import PathLike, flag
 
 
@@ -31,7 +32,7 @@ def check_outputs(outputs: Mapping[str, PathLike | None], inputs: Iterable[PathL
             raise UsageError(f"{flag(other)} and {flag(name)} both name {path}. Give each its own file.")
     if not any(isinstance(identity, tuple) for identity in named):  # only a file that exists can be an input
         return
-    for file in {each.file if isinstance(each, Entry) else each for each in inputs if each is not None}:
+    for file in set(_files(inputs)):
         if name := named.get(_identity(Path(file).expanduser()), ""):
             raise UsageError(f"{flag(name)} would overwrite {file}, which is one of the inputs. Name another file.")
 
@@ -74,6 +75,16 @@ def replacing(path: PathLike) -> Iterator[Path]:
 
 def to_json(value: Any, indent: int | None = None) -> str:
     return json.dumps(value, indent=indent, allow_nan=False) + "\n"
+
+
+def _files(inputs: Iterable[PathLike | Entry | None]) -> Iterator[PathLike]:
+    """The files on disk that hold the inputs, and their sidecars."""
+    for each in inputs:
+        if isinstance(each, Entry):
+            yield from (entry.file for entry in (each, *each.sidecars))
+        elif each is not None:
+            yield each
+            yield from sidecar_names(os.fspath(each))
 
 
 def _file_path(path: PathLike) -> Path:

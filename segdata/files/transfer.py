@@ -10,22 +10,22 @@ import requests
 from tqdm import tqdm
 
 from segdata.common.digests import stable_int
+from segdata.files.entries import WEB_PAGE
 from segdata.version import __version__
 
 # Seconds to connect, and between two bytes.
 TIMEOUT = (15.0, 60.0)
 USER_AGENT = f"segdata/{__version__}"
 _BLOCK = 1 << 16
-_WEB_PAGE = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype\s+html|html|head|body|script)\b", re.IGNORECASE)
-_PASSING_STATUSES = {202, 408, 425, 429, 500, 502, 503, 504}
+_RETRYABLE_STATUSES = {202, 408, 425, 429, 500, 502, 503, 504}
 
 
 class Failure(Exception):
     """Why a try failed, whether another may succeed, and how long the server asked to be left alone."""
 
-    def __init__(self, cause: str, passing: bool = False, wait: float = 0) -> None:
+    def __init__(self, cause: str, retryable: bool = False, wait: float = 0) -> None:
         super().__init__(cause)
-        self.passing, self.wait = passing, wait
+        self.retryable, self.wait = retryable, wait
 
 
 class Transfer:
@@ -61,11 +61,11 @@ class Transfer:
                     return self._receive(response, start if response.status_code == 206 else 0)
         # The library's own messages quote addresses, which can hold passwords and signatures.
         except requests.exceptions.SSLError:
-            raise Failure("no secure connection could be made, or it broke", passing=True) from None
+            raise Failure("no secure connection could be made, or it broke", retryable=True) from None
         except (requests.ConnectionError, requests.Timeout):
-            raise Failure("the server could not be reached, or stopped answering", passing=True) from None
+            raise Failure("the server could not be reached, or stopped answering", retryable=True) from None
         except requests.exceptions.ChunkedEncodingError:
-            raise Failure("the transfer broke off", passing=True) from None
+            raise Failure("the transfer broke off", retryable=True) from None
         except requests.RequestException as error:
             raise Failure(f"the request failed ({type(error).__name__})") from None
         self.discard()
@@ -89,7 +89,7 @@ class Transfer:
         _require_file(response)
         first, total = _span(response)
         if first != start:
-            raise Failure("the server sent a piece of the file that was not asked for", passing=True)
+            raise Failure("the server sent a piece of the file that was not asked for", retryable=True)
         if None not in (total, self.size) and total != self.size:
             raise Failure(f"expected {self.size:,} bytes, but the server offers {total:,}")
         framed = "Content-Length" in response.headers or "chunked" in response.headers.get("Transfer-Encoding", "")
@@ -102,7 +102,7 @@ class Transfer:
         total = total or self.size
         received = self._append(response, start, total)
         if total and received < total:
-            raise Failure(f"the transfer ended after {received:,} of {total:,} bytes", passing=True)
+            raise Failure(f"the transfer ended after {received:,} of {total:,} bytes", retryable=True)
         return start > 0
 
     def _append(self, response: requests.Response, received: int, total: int | None) -> int:
@@ -110,7 +110,7 @@ class Transfer:
         bar = tqdm(desc=name, initial=received, total=total, unit="B", unit_scale=True, leave=False, disable=None)
         with bar, self.part.open("ab") as file:
             for block in response.iter_content(_BLOCK):
-                if not received and _WEB_PAGE.match(block):
+                if not received and WEB_PAGE.match(block):
                     raise Failure("the server sent a web page in place of the file")
                 received += file.write(block)
                 bar.update(len(block))
@@ -128,7 +128,7 @@ def _require_file(response: requests.Response) -> None:
     status = response.status_code
     if status not in (200, 206):
         meaning = "with no file, as a firewall does" if status == 202 else response.reason
-        raise Failure(f"the server answered {status} {meaning}", status in _PASSING_STATUSES, _wait(response))
+        raise Failure(f"the server answered {status} {meaning}", status in _RETRYABLE_STATUSES, _wait(response))
     if response.headers.get("Content-Type", "").lower().startswith("text/html"):
         raise Failure("the server sent a web page in place of the file")
 

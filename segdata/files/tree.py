@@ -3,7 +3,6 @@
 import os
 import stat
 import tempfile
-import unicodedata
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
@@ -11,10 +10,11 @@ from pathlib import Path
 from typing import Any, Self
 
 from segdata.common.digests import set_digest, stable_int
-from segdata.common.limits import MAX_ARCHIVE_DEPTH
+from segdata.common.limits import MAX_ARCHIVE_DEPTH, MAX_FOLDER_DEPTH
 from segdata.errors import DataError, UsageError
 from segdata.files import archives
-from segdata.files.entries import Entry
+from segdata.files.entries import Entry, readable_name
+from segdata.files.sidecars import sidecar_names, with_sidecars
 from segdata.options import as_list
 
 # A folder that holds this file is segdata's own (the store, or a link to it), and is never a source.
@@ -38,7 +38,8 @@ class Sources:
         self._scratch: tempfile.TemporaryDirectory[str] | None = None
         # The archives that were opened, by path, each without any outer compression.
         self.archives: dict[str, Entry] = {}
-        self._stamps: list[int] = []
+        # Every entry that a scan has given.
+        self.scanned: list[Entry] = []
 
     def __enter__(self) -> Self:
         return self
@@ -60,16 +61,18 @@ class Sources:
         def unwanted(name: str) -> bool:
             return name.startswith("._") or name.lower() in _CLUTTER or (skip is not None and skip(name))
 
-        found: dict[str, Entry] = {}
+        # Two files can have one shown path, if their names differ only in how an accent is written.
+        found: dict[tuple[str, str], Entry] = {}
         for path in self.paths if paths is None else map(os.path.abspath, paths):
-            for entry in _walk(path, unwanted, ()) if os.path.isdir(path) else [_on_disk(path)]:
-                found.update((inner.path, inner) for inner in self._expand(entry, unwanted, 0))
-        self._stamps.append(sum(stable_int(ascii(e.path), e.size, e.stamp) for e in found.values()))
-        return [found[path] for path in sorted(found)]
+            for entry in _walk(path, unwanted) if os.path.isdir(path) else [_with_neighbours(path)]:
+                found.update(((inner.path, inner.file), inner) for inner in self._expand(entry, unwanted, 0))
+        entries = with_sidecars([found[key] for key in sorted(found)])
+        self.scanned += entries
+        return entries
 
     def stamp(self) -> str:
         """Changes when any file that has been scanned does."""
-        return set_digest(self._stamps)
+        return set_digest(stable_int(entry.path, entry.size, entry.stamp) for entry in self.scanned)
 
     def require_recognised(self, recognised: Iterable[Entry], wanted: str) -> None:
         """Refuse a source that holds none of these entries. `wanted` describes the layouts."""
@@ -103,8 +106,8 @@ class Sources:
 
 
 def shown_path(path: str) -> str:
-    """As `Entry.path` writes it: forward slashes, and accents composed (macOS takes them apart)."""
-    return unicodedata.normalize("NFC", path.replace(os.sep, "/"))
+    """As `Entry.path` writes it."""
+    return readable_name(path.replace(os.sep, "/"))
 
 
 def read_file(path: Any) -> bytes:
@@ -114,6 +117,11 @@ def read_file(path: Any) -> bytes:
     return Path(path).expanduser().read_bytes()
 
 
+def file_stamp(status: os.stat_result) -> int:
+    """The change time catches an edit that keeps the size and puts the old modification time back."""
+    return status.st_mtime_ns + status.st_ctime_ns
+
+
 def _on_disk(path: str) -> Entry:
     try:
         status = os.stat(path)
@@ -121,21 +129,36 @@ def _on_disk(path: str) -> Entry:
         return Entry(shown_path(path), 0, 0, path)
     if not stat.S_ISREG(status.st_mode):
         return Entry(shown_path(path), 0, 0, os.devnull)
-    # The change time catches an edit that keeps the size and puts the old modification time back.
-    return Entry(shown_path(path), status.st_size, status.st_mtime_ns + status.st_ctime_ns, path)
+    return Entry(shown_path(path), status.st_size, file_stamp(status), path)
 
 
-def _walk(folder: str, unwanted: Skip, above: tuple[str, ...]) -> Iterator[Entry]:
-    real = os.path.realpath(folder)
-    if real in above or (above and os.path.exists(os.path.join(folder, OWN_FOLDER_MARK))):
-        return
-    try:
-        with os.scandir(folder) as listing:
-            children = [child for child in listing if not unwanted(child.name)]
-    except OSError as error:
-        raise DataError(f"{folder} cannot be listed ({error.strerror}). Check its permissions.") from None
-    for child in children:
-        if child.is_dir():
-            yield from _walk(child.path, unwanted, (*above, real))
-        else:
-            yield _on_disk(child.path)
+def _with_neighbours(path: str) -> Entry:
+    """A file that is given on its own still has the sidecars that lie beside it."""
+    folder, name = os.path.split(path)
+    beside = [os.path.join(folder, sidecar) for sidecar in sidecar_names(name)]
+    return with_sidecars([_on_disk(file) for file in [path, *filter(os.path.isfile, beside)]])[0]
+
+
+def _walk(root: str, unwanted: Skip) -> Iterator[Entry]:
+    # Each folder comes with the identities of those above it, by which a link back up is known.
+    folders: list[tuple[str, frozenset[tuple[int, int]]]] = [(root, frozenset())]
+    while folders:
+        folder, above = folders.pop()
+        if len(above) > MAX_FOLDER_DEPTH:
+            raise DataError(f"holds folders nested past the limit of {MAX_FOLDER_DEPTH}. Give an inner one.", root)
+        try:
+            status = os.stat(folder)
+            with os.scandir(folder) as listing:
+                children = list(listing)
+        except OSError as error:
+            raise DataError(f"cannot be listed ({error.strerror}).", shown_path(folder)) from None
+        identity = (status.st_dev, status.st_ino)
+        if identity in above or (above and any(child.name == OWN_FOLDER_MARK for child in children)):
+            continue
+        for child in children:
+            if unwanted(child.name):
+                continue
+            if child.is_dir():
+                folders.append((child.path, above | {identity}))
+            else:
+                yield _on_disk(child.path)

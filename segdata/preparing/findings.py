@@ -17,12 +17,18 @@ class Finding(NamedTuple):
 @dataclass
 class Report:
     findings: list[Finding] = field(default_factory=list)
+    caveats: list[str] = field(default_factory=list)
 
     def error(self, kind: str, file: str, message: str) -> None:
         self.findings.append(Finding("error", kind, file, message))
 
     def warning(self, kind: str, file: str, message: str) -> None:
         self.findings.append(Finding("warning", kind, file, message))
+
+    def caveat(self, kind: str, subject: str, message: str) -> None:
+        """A warning that bears on scores. It stays in the card and in every score, so it must hold no local path."""
+        self.warning(kind, subject, message)
+        self.caveats.append(f"{subject} {message}")
 
     @property
     def broken(self) -> bool:

@@ -89,3 +89,55 @@ def test_a_broken_link_names_its_cause_and_a_pipe_does_not_hang(tmp_path):
     (tmp_path / "gone.png").symlink_to("nowhere")
     with pytest.raises(DataError, match="No such file"):
         contents(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("x.zip", b"<!DOCTYPE html><html><body>Please sign in.</body></html>", "saved web page"),
+        ("x.tar.gz", b"\n<html>Too many downloads</html>", "saved web page"),
+        ("x.tar", b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
+        ("x.zip", b"Rar!\x1a\x07\x00", "RAR archive. Unpack it"),
+        ("x.zip", PACKED["x.tar.gz"], r"End its name in \.tar\.gz"),
+        ("x.tar.gz", PACKED["x.zip"], r"End its name in \.zip"),
+    ],
+    ids=range(6),
+)
+def test_what_is_not_the_archive_that_its_name_says_is_named(tmp_path, name, content, message):
+    with pytest.raises(DataError, match=message):
+        contents(write_tree(tmp_path, {name: content}))
+
+
+def test_a_deflate64_zip_is_not_called_damaged(tmp_path):
+    with zipfile.ZipFile(tmp_path / "x.zip", "w") as archive:
+        archive.writestr("a.png", b"x")
+        archive.getinfo("a.png").compress_type = 9
+    with pytest.raises(DataError, match="deflate64, which Python cannot read"):
+        contents(tmp_path)
+
+
+def test_a_latin_1_name_is_read_as_such_in_a_folder_and_in_a_tar(tmp_path):
+    files = {os.fsdecode(b"caf\xe9.png"): b"x"}
+    assert contents(write_tree(tmp_path / "a", files)) == {"café.png": b"x"}
+    assert contents(write_tree(tmp_path / "b", {"x.tar": tar_bytes(files)})) == {"café.png": b"x"}
+
+
+def test_a_folder_1000_deep_is_read(tmp_path):
+    folders = [tmp_path.joinpath(*["d"] * depth) for depth in range(1, 1001)]
+    for folder in folders:
+        folder.mkdir()
+    (folders[-1] / "a.png").write_bytes(b"x")
+    found = contents(tmp_path)
+    (folders[-1] / "a.png").unlink()
+    for folder in reversed(folders):  # shutil.rmtree would recurse too deeply
+        folder.rmdir()
+    assert found == {"a.png": b"x"}
+
+
+def test_a_file_knows_its_sidecars_in_a_folder_in_a_zip_and_on_its_own(tmp_path):
+    files = dict.fromkeys(["a.tif", "a.TFW", "a.tif.aux.xml", "a.png.aux.xml", "b.tif", "other/a.prj"], b"x")
+    write_tree(tmp_path, {"x.zip": zip_bytes(files)} | {f"folder/{name}": b"x" for name in files})
+    for path in ("folder", "x.zip", "folder/a.tif"):
+        with Sources(tmp_path / path) as sources:
+            [entry] = [entry for entry in sources.files if entry.name == "a.tif"]
+        assert sorted(sidecar.name for sidecar in entry.sidecars) == ["a.TFW", "a.tif.aux.xml"]

@@ -21,6 +21,8 @@ class Hub(ThreadingHTTPServer):
         # repository -> the one token that may download from it
         self.gated = {}
         self.blobs = {}
+        # the end of a path -> the words with which it is refused
+        self.refusals = {}
         # Cleared, it holds every download back.
         self.flowing = threading.Event()
         self.flowing.set()
@@ -69,6 +71,9 @@ class _Handler(BaseHTTPRequestHandler):
         hub, path = self.server, unquote(urlsplit(self.path).path)
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         hub.requests.append((self.command, path, dict(self.headers), body))
+        for ending, words in hub.refusals.items():
+            if path.endswith(ending):
+                return self.answer(403, {"error": words}, X_Error_Message=words)
         if path == "/api/repos/create":
             return self.create(json.loads(body))
         if path == "/api/validate-yaml":
