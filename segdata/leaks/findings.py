@@ -12,7 +12,8 @@ from segdata.common.workers import Workers
 from segdata.errors import DataError, UsageError, about
 from segdata.files.entries import Entry
 from segdata.leaks.edges import MOST_TILES, TileEdges, match_edges, tile_edges
-from segdata.leaks.fingerprints import Fingerprint, fingerprint, read_tiff
+from segdata.leaks.fingerprints import Fingerprint, fingerprint
+from segdata.leaks.greys import read_tiff
 from segdata.leaks.ground import ground_pairs
 from segdata.leaks.pictures import RECIPE, find_copies
 from segdata.leaks.samples import Layer, Sample, Subject

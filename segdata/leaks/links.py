@@ -1,0 +1,177 @@
+"""The evidence in the pixels that two pictures belong together: what both audits and splits rest on.
+
+summaries = list(workers.map(summarise, pictures))
+groups = connect(len(summaries), links_for_split(summaries, workers).pairs())
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cache
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from segdata.common.components import connect
+from segdata.common.workers import Workers
+from segdata.leaks.edges import TileEdges, match_edges
+from segdata.leaks.fingerprints import Fingerprint, fingerprint
+from segdata.leaks.greys import Picture, read_grey
+from segdata.leaks.pictures import find_copies
+
+if TYPE_CHECKING:
+    from segdata.leaks.views.features import Features
+
+COPY_KINDS = ("identical", "same_picture")
+# Views take about 0.15 MB of memory a picture.
+MOST_FOR_VIEWS = 50_000
+# A split asks this much less similarity of copies than an audit does, as a false link costs it little.
+_SPLIT_MARGIN = 0.1
+
+
+class Summary(NamedTuple):
+    """All that is kept of one picture. It pickles."""
+
+    fingerprint: Fingerprint
+    features: "Features | None" = None
+    edges: TileEdges | None = None
+
+
+class Link(NamedTuple):
+    """Two pictures by their places, and why they belong together.
+
+    `homography` lays the second on the first, each measured from 0 to 1 across and down.
+    """
+
+    kind: str
+    first: int
+    second: int
+    evidence: str
+    similarity: float | None = None
+    homography: np.ndarray | None = None
+
+
+@dataclass
+class Links:
+    """What was found, and the kinds that were `searched`.
+
+    `blank` lists the pictures with too little detail to match anything but an identical file, and `near_edges`
+    the pairs whose edges fell just short of a match.
+    """
+
+    links: list[Link]
+    searched: list[str]
+    blank: list[int] = field(default_factory=list)
+    near_edges: list[tuple[int, int]] = field(default_factory=list)
+
+    def pairs(self, *kinds: str) -> list[tuple[int, int]]:
+        """The linked places, of these kinds or of all."""
+        return [(link.first, link.second) for link in self.links if link.kind in kinds or not kinds]
+
+
+@cache
+def can_search_views() -> bool:
+    """Whether OpenCV can be imported."""
+    try:
+        import cv2  # noqa: F401
+    except ImportError:
+        return False
+    return True
+
+
+def summarise(picture: Picture, views: bool | None = None, edges: TileEdges | None = None) -> Summary:
+    """From an encoded file, or an array of shape (height, width) or (height, width, bands) of any depth.
+
+    `views` says whether to take the features for overlapping views; by default, wherever OpenCV is installed.
+    Give the `tile_edges` of map tiles to have their edges matched too.
+    """
+    if not (can_search_views() if views is None else views):
+        return Summary(fingerprint(picture), None, edges)
+    from segdata.leaks.views.features import WORKING_SIDE, describe
+
+    grey = read_grey(picture, WORKING_SIDE)
+    # A JPEG's fingerprint comes from a smaller decoding, and must be the same with and without views.
+    return Summary(fingerprint(picture, None if grey.box else grey), describe(grey), edges)
+
+
+def links_for_split(summaries: Sequence[Summary], workers: Workers) -> Links:
+    """The links that a split must not cut. It takes weaker evidence than an audit, and the order has no effect."""
+    order = sorted(range(len(summaries)), key=lambda place: summaries[place].fingerprint.digest)
+    found = find_links((summaries[place] for place in order), workers, lenient=True)
+    return Links(
+        links=[link._replace(first=order[link.first], second=order[link.second]) for link in found.links],
+        searched=found.searched,
+        blank=sorted(order[place] for place in found.blank),
+        near_edges=[(order[first], order[second]) for first, second in found.near_edges],
+    )
+
+
+def find_links(
+    summaries: Iterable[Summary],
+    workers: Workers,
+    *,
+    lenient: bool = False,
+    splits: Sequence[str] = (),
+    load: Callable[[int], Picture] | None = None,
+) -> Links:
+    """Copies, and overlapping views and matching edges if every summary has what they need.
+
+    `splits` names each picture's split, and is read once the summaries are through. `load` gives a picture again
+    by its place, so that a weak likeness of thumbnails can be checked on more pixels.
+    """
+    features, edges = [], []
+
+    def fingerprints() -> Iterator[Fingerprint]:
+        """The thumbnails are not kept, as there may be a million."""
+        for summary in summaries:
+            features.append(summary.features)
+            edges.append(summary.edges)
+            yield summary.fingerprint
+
+    copies = find_copies(fingerprints(), _SPLIT_MARGIN if lenient else 0)
+    found = Links([], list(COPY_KINDS), copies.blank)
+    for pair in copies.pairs:
+        if pair.identical:
+            found.links.append(Link("identical", pair.first, pair.second, "the same bytes"))
+        else:
+            found.links.append(Link("same_picture", pair.first, pair.second, ", ".join(pair.changes), pair.similarity))
+    if features and None not in features:
+        found.searched.append("overlapping_view")
+        found.links += _view_links(features, found, splits, workers, lenient)
+    if edges and None not in edges:
+        found.searched.append("matching_edges")
+        matches = match_edges(edges)
+        evidence = "an edge of one continues in the other"
+        found.links += [Link("matching_edges", first, second, evidence) for first, second in matches.links.tolist()]
+        found.near_edges = [(first, second) for first, second in matches.near.tolist()]
+    return found
+
+
+@contextmanager
+def one_thread_each() -> Iterator[None]:
+    """Keeps OpenCV and BLAS from starting threads of their own, which would fight the workers for the cores."""
+    import cv2
+    from threadpoolctl import threadpool_limits
+
+    before = cv2.getNumThreads()
+    cv2.setNumThreads(1)
+    try:
+        with threadpool_limits(1, "blas"):
+            yield
+    finally:
+        cv2.setNumThreads(before)
+
+
+def _view_links(
+    features: Sequence["Features"], copies: Links, splits: Sequence[str], workers: Workers, lenient: bool
+) -> list[Link]:
+    from segdata.leaks.views.search import find_views
+
+    groups = connect(len(features), copies.pairs(*COPY_KINDS))
+    numbered = np.unique(splits, return_inverse=True)[1] if splits else None
+    with one_thread_each():
+        views = find_views(features, groups, numbered, workers, lenient)
+    return [
+        Link("overlapping_view", first, second, fit.describe(), round(fit.agreement.whole, 3), fit.homography)
+        for first, second, fit in views
+    ]

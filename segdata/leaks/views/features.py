@@ -1,0 +1,99 @@
+"""What the search keeps of a picture: its strongest SIFT points, and a small grey copy to check matches on."""
+
+import math
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from PIL import Image
+from scipy.fft import dct
+
+from segdata.leaks.greys import Grey
+
+POINTS = 600
+# Pictures are brought to the area of a square whose side lies between these. Larger ones gave no more pairs.
+LEAST_SIDE, WORKING_SIDE = 128, 320
+_MOST_ENLARGED = 2
+_THINNEST = 16
+
+
+class Features(NamedTuple):
+    """One row for each point, in the pixels of `preview`.
+
+    Positions are complex, x + iy, and a frame is a point's size times e^(i angle). Turning and zooming a picture
+    then multiplies both by one complex number, and mirroring it conjugates them.
+    """
+
+    positions: np.ndarray
+    frames: np.ndarray
+    descriptors: np.ndarray
+    # A JPEG, which takes a quarter of the memory of its pixels.
+    preview: np.ndarray
+
+    def pixels(self) -> np.ndarray:
+        return np.asarray(cv2.imdecode(self.preview, cv2.IMREAD_GRAYSCALE))
+
+    def mirrored(self) -> "Features":
+        """The points of the picture mirrored about y = 0. The preview stays as it is."""
+        return Features(self.positions.conj(), self.frames.conj(), self.descriptors * MIRROR_SIGNS, self.preview)
+
+
+def describe(grey: Grey) -> Features:
+    """The features of a picture. A blank one has no points."""
+    pixels = _working_copy(grey)
+    # CLAHE evens out the contrast, so that shadows and dark photos get their share of the points.
+    evened = cv2.createCLAHE(clipLimit=3, tileGridSize=(6, 6)).apply(pixels)
+    points, histograms = cv2.SIFT.create(POINTS, contrastThreshold=0.02).detectAndCompute(evened, None)
+    if not points:
+        histograms = np.empty((0, 128), np.float32)
+    x, y, size, angle = np.array([(*point.pt, point.size, point.angle) for point in points]).reshape(-1, 4).T
+    # In reading order by bands, so that points near each other in the list are near in the picture.
+    order = np.lexsort((angle, size, y, x, y // 48))[:POINTS]
+    return Features(
+        positions=(x + 1j * y).astype(np.complex64)[order],
+        frames=(size * np.exp(1j * np.radians(angle))).astype(np.complex64)[order],
+        descriptors=_shortened(histograms)[order],
+        preview=cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, 85])[1],
+    )
+
+
+def _working_copy(grey: Grey) -> np.ndarray:
+    """At the working size, and stretched over the 256 levels whatever its depth and exposure."""
+    side = math.sqrt(math.prod(grey.size))
+    scale = min(float(np.clip(side, LEAST_SIDE, WORKING_SIDE)) / side, _MOST_ENLARGED)
+    width, height = (max(round(length * scale), _THINNEST) for length in grey.size)
+    levels = grey.resized((width, height), Image.Resampling.BICUBIC)
+    darkest, brightest = np.percentile(levels[::4, ::4], [0.2, 99.8])
+    if brightest <= darkest:
+        darkest, brightest = levels.min(), levels.max()
+    if brightest <= darkest:
+        return np.zeros(levels.shape, np.uint8)
+    return ((levels - np.float32(darkest)) * np.float32(255 / (brightest - darkest))).clip(0, 255).astype(np.uint8)
+
+
+def _shortened(histograms: np.ndarray) -> np.ndarray:
+    """RootSIFT's lowest frequencies as int8 vectors of length 127, so that a dot product says how alike two are."""
+    vectors = np.sqrt(histograms) @ _BASIS.T
+    lengths = np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-6)
+    return np.rint(127 * vectors / lengths).astype(np.int8)
+
+
+def _low_frequencies() -> tuple[np.ndarray, np.ndarray]:
+    """Waves over SIFT's 4x4 cells and 8 directions, and the sign that each takes in a mirror.
+
+    These 51 find as many true matches as all 128 values do. Being fixed, they need no pass over the data.
+    """
+    cells = dct(np.eye(4), norm="ortho", axis=0)
+    directions = np.arange(8) * np.pi / 4
+    waves, signs = [], []
+    for down, across, turns in np.ndindex(4, 4, 5):
+        if not 0 < down + across + turns <= 4:
+            continue
+        for around, sign in ((np.cos(turns * directions), 1), (np.sin(turns * directions), -1)):
+            if np.abs(around).max() > 0.5:
+                waves.append(np.kron(np.kron(cells[down], cells[across]), around / np.linalg.norm(around)))
+                signs.append(sign * (-1) ** down)
+    return np.array(waves, np.float32), np.array(signs, np.int8)
+
+
+_BASIS, MIRROR_SIGNS = _low_frequencies()
