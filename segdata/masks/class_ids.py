@@ -168,18 +168,20 @@ class IdReader:
 
 def whole_ids(values: np.ndarray) -> np.ndarray:
     """A contiguous array of uint8 or uint16, from numbers of any type."""
+    from segdata.masks.scanning import narrow
+
     if values.dtype in (np.uint8, np.uint16):
         return np.ascontiguousarray(values)
     if values.dtype == bool:
         return np.ascontiguousarray(values != 0).view(np.uint8)
-    if values.dtype.kind == "f" and not (np.isfinite(values).all() and (values == np.floor(values)).all()):
-        raise DataError("holds fractions or NaN, and class ids are whole numbers. Take the argmax first.")
-    low, high = int(values.min()), int(values.max())
+    if values.dtype.kind == "f":
+        if not (np.isfinite(values).all() and (values == np.floor(values)).all()):
+            raise DataError("holds fractions or NaN, and class ids are whole numbers. Take the argmax first.")
+        values = values.astype(float).clip(-(2**62), 2**62).astype(np.int64)
+    ids, low, high = narrow(values)
     if low < MIN_ID or high > MAX_ID:
         raise DataError(f"holds the id {low if low < MIN_ID else high}, and ids run from {MIN_ID} to {MAX_ID:,}.")
-    if low < 0:
-        return values.astype(np.int32).astype(np.uint16, order="C")
-    return values.astype(np.uint8 if high <= 255 else np.uint16, order="C")
+    return ids
 
 
 def classes_by_id(labels: Labels, ignore_index: int | None = None, stored: bool = True) -> np.ndarray:

@@ -183,7 +183,7 @@ def encode_luss(ids: np.ndarray) -> bytes:
 
 def _find_runs(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Where each run starts, counted in pixels along the lines, and its value or colour."""
-    from segdata.masks.scanning import run_starts
+    from segdata.masks.class_runs_old import run_starts
 
     flat = np.ascontiguousarray(samples).reshape(-1, *samples.shape[2:])
     starts = run_starts(flat.reshape(-1).view(np.uint8), *samples.shape[:2]).astype(np.int64)

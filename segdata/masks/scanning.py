@@ -1,63 +1,133 @@
-"""Where the runs of a mask start. Pixels are compared as bytes, so one loop serves every type and colour."""
+"""Compiled passes over a mask of ids. Each is several times as fast as the NumPy expression in its docstring.
 
+A *bitmap* has one bit for each pixel, in reading order, 64 to a word, with the first pixel in the lowest bit.
+"""
+
+from collections.abc import Callable
+from functools import cache, wraps
+from typing import Any
+
+import numba
 import numpy as np
-from numba import int64, uint8, uint64
+from llvmlite import ir
+from numba import int64, uint64
+from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.extending import intrinsic
 
 from segdata.common.compiling import kernel, step, vector
 
-# Unsigned indices spare Numba its test for negative ones, which would keep eight loads from becoming one.
-_BYTE, _WORD, _BLOCK = uint64(1), uint64(8), uint64(32)
+_ONE = uint64(1)
 
 
-@step
-def _word(data: np.ndarray, at: int) -> int:
-    word = uint64(0)
-    for byte in range(8):
-        word |= uint64(data[at + uint64(byte)]) << uint64(8 * byte)
-    return word
+def kernel_by_dtype(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A kernel of flat arrays and whole numbers, compiled for each set of dtypes when it is first met."""
+
+    @cache
+    def compiled(*dtypes: np.dtype | None) -> Callable[..., Any]:
+        return kernel(*(int64 if dtype is None else vector(numba.from_dtype(dtype)) for dtype in dtypes))(function)
+
+    @wraps(function)
+    def call(*arguments: Any) -> Any:
+        return compiled(*[getattr(argument, "dtype", None) for argument in arguments])(*arguments)
+
+    return call
 
 
-@step
-def _differences(data: np.ndarray, at: int, size: int, words: int) -> int:
-    found = uint64(0)
-    for word in range(words):
-        found |= _word(data, at + uint64(8 * word)) ^ _word(data, at - size + uint64(8 * word))
-    return found
+def run_starts(ids: np.ndarray) -> np.ndarray:
+    """A bitmap of the pixels that begin a row or differ from the one to their left."""
+    return _changes(ids.reshape(-1), 1, ids.shape[1])
 
 
-@kernel(vector(uint8), int64, int64)
-def run_starts(data: np.ndarray, height: int, width: int) -> np.ndarray:
-    """The pixels that begin a line or differ from the one before."""
-    starts, found = np.empty(height * width, np.int32), 0
-    size = uint64(len(data) // (height * width))
-    for line in range(height):
-        pixel, end = uint64(line * width), uint64((line + 1) * width) * size
-        at = pixel * size
-        while at < end:
-            starts[found] = pixel
-            found += 1
-            pixel += _BYTE
-            at = pixel * size
-            # In speckle the very next pixel differs, and the search is not worth starting.
-            if at < end and data[at] == data[at - size]:
-                while at + _BLOCK <= end and not _differences(data, at, size, 4):
-                    at += _BLOCK
-                while at + _WORD <= end and not _differences(data, at, size, 1):
-                    at += _WORD
-                while at < end and data[at] == data[at - size]:
-                    at += _BYTE
-                pixel = at // size
-    return starts[:found]
+def changes_from_above(ids: np.ndarray) -> np.ndarray:
+    """A bitmap of the pixels that are in the first row or differ from the one above them."""
+    return _changes(ids.reshape(-1), ids.shape[1], ids.size)
 
 
-def find_runs(ids: np.ndarray) -> np.ndarray:
+def find_runs(ids: np.ndarray, starts: np.ndarray | None = None) -> np.ndarray:
     """For each run of equal ids along the rows: where it starts, counted in pixels, << 16 | its id."""
-    flat = np.ascontiguousarray(ids).reshape(-1)
-    starts = run_starts(flat.view(np.uint8), *ids.shape).astype(np.int64)
-    return starts << 16 | flat[starts]
+    ids = np.ascontiguousarray(ids)
+    return _runs(ids.reshape(-1), run_starts(ids) if starts is None else starts)
+
+
+def narrow(values: np.ndarray) -> tuple[np.ndarray, int, int]:
+    """`values.astype(np.uint16), values.min(), values.max()`, for integers."""
+    ids, low, high = _narrow(np.ascontiguousarray(values, values.dtype.newbyteorder("=")).reshape(-1))
+    return ids.reshape(values.shape), low, high
 
 
 def pack_colours(colours: np.ndarray) -> tuple[np.ndarray, bool, bool]:
-    """R + 256*G of each pixel, whether any has blue, and whether all are grey."""
-    red, green, blue = np.moveaxis(colours, 2, 0)
-    return red + (green.astype(np.uint16) << 8), bool(blue.any()), bool(((red == green) & (green == blue)).all())
+    """`red + 256 * green, blue.any(), ((red == green) & (green == blue)).all()`, for contiguous HxWx3 bytes."""
+    packed, has_blue, is_grey = _pack_colours(colours.reshape(-1))
+    return packed.reshape(colours.shape[:2]), has_blue, is_grey
+
+
+@intrinsic
+def _differing(_typing: Any, ids: Any, first: Any, second: Any) -> Any:
+    """`ids[first:first + 64] != ids[second:second + 64]` as the bits of one word.
+
+    Written in LLVM's terms, this is a few vector instructions on any processor. Numba does not find them from a loop.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        block = ir.VectorType(ir.IntType(ids.dtype.bitwidth), 64)
+        pointers = [builder.bitcast(builder.gep(data, [start]), block.as_pointer()) for start in arguments[1:]]
+        left, right = (builder.load(pointer, align=1, typ=block) for pointer in pointers)
+        return builder.bitcast(builder.icmp_unsigned("!=", left, right), ir.IntType(64))
+
+    return uint64(ids, int64, int64), generate
+
+
+@step
+def _set_bit(bitmap: np.ndarray, pixel: int) -> None:
+    bitmap[pixel >> 6] |= _ONE << uint64(pixel & 63)
+
+
+@kernel_by_dtype
+def _changes(ids: np.ndarray, distance: int, period: int) -> np.ndarray:
+    """A bitmap of the pixels that differ from the one `distance` before, or have none, and of every `period`th."""
+    bitmap = np.zeros((len(ids) + 63) >> 6, np.uint64)
+    # The words in between have all their pixels, and those before them, inside the array.
+    first_word, end_word = (distance + 63) >> 6, len(ids) >> 6
+    for word in range(first_word, end_word):
+        bitmap[word] = _differing(ids, 64 * word, 64 * word - distance)
+    for begin, end in ((0, min(64 * first_word, len(ids))), (64 * end_word, len(ids))):
+        for pixel in range(begin, end):
+            if pixel < distance or ids[pixel] != ids[pixel - distance]:
+                _set_bit(bitmap, pixel)
+    for pixel in range(0, len(ids), period):
+        _set_bit(bitmap, pixel)
+    return bitmap
+
+
+@kernel_by_dtype
+def _runs(ids: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    most = 64 * np.count_nonzero(starts)
+    runs, found = np.empty(most, np.int64), 0
+    for word, bits in enumerate(starts):
+        while bits:
+            pixel = 64 * word + int64(trailing_zeros(bits))
+            runs[found] = pixel << 16 | ids[pixel]
+            found += 1
+            bits &= bits - _ONE  # clears the lowest bit
+    return runs[:found]
+
+
+@kernel_by_dtype
+def _narrow(values: np.ndarray) -> tuple[np.ndarray, int, int]:
+    ids, low, high = np.empty(len(values), np.uint16), values[0], values[0]
+    for pixel in range(len(values)):
+        ids[pixel] = values[pixel]
+        low, high = min(low, values[pixel]), max(high, values[pixel])
+    return ids, low, high
+
+
+@kernel_by_dtype
+def _pack_colours(channels: np.ndarray) -> tuple[np.ndarray, bool, bool]:
+    packed, any_blue, any_tint = np.empty(len(channels) // 3, np.uint16), np.uint8(0), np.uint8(0)
+    for pixel in range(len(packed)):
+        red, green, blue = channels[3 * pixel], channels[3 * pixel + 1], channels[3 * pixel + 2]
+        packed[pixel] = red + 256 * green
+        any_blue = max(any_blue, blue)
+        any_tint = max(any_tint, np.uint8((red ^ green) | (green ^ blue)))
+    return packed, any_blue != 0, any_tint == 0

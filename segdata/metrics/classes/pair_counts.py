@@ -1,0 +1,71 @@
+"""What is kept of a pair of class masks: its pixels by reference id, predicted id and the boundary band of each.
+
+The counts of one pair are rows of (key, pixels), for the keys that occur. A key is
+reference << 20 | prediction << 2 | in the reference's interior << 1 | in the prediction's interior.
+A mask's *band* is the pixels near a boundary, and its *interior* is the others. Saved results hold these keys.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+_REFERENCE_SHIFT, _PREDICTION_SHIFT = 20, 2
+_PREDICTION_BITS = 2**18 - 1
+_NO_BITMAP = np.zeros(0, np.uint64)
+
+
+class PairCounts(NamedTuple):
+    """The counts of many pairs, end to end, as columns."""
+
+    image: np.ndarray
+    reference: np.ndarray
+    prediction: np.ndarray
+    reference_band: np.ndarray
+    prediction_band: np.ndarray
+    pixels: np.ndarray
+
+    @classmethod
+    def of(cls, counts: Sequence[np.ndarray]) -> "PairCounts":
+        keys, pixels = np.concatenate(counts).T
+        return cls(
+            image=np.repeat(np.arange(len(counts), dtype=np.int32), [len(rows) for rows in counts]),
+            reference=keys >> _REFERENCE_SHIFT,
+            prediction=keys >> _PREDICTION_SHIFT & _PREDICTION_BITS,
+            reference_band=keys & 2 == 0,
+            prediction_band=keys & 1 == 0,
+            pixels=pixels,
+        )
+
+    def where(self, chosen: np.ndarray) -> "PairCounts":
+        return PairCounts(*(column[chosen] for column in self))
+
+
+def count_pair(prediction: np.ndarray, reference: np.ndarray, band_ratio: float | None = None) -> np.ndarray:
+    """From contiguous ids of uint8 or uint16. A band's width is `band_ratio` of the diagonal; None counts no bands."""
+    from segdata.masks.scanning import changes_from_above, run_starts
+    from segdata.metrics.classes.tallying import find_interior, tally
+
+    masks = reference, prediction
+    starts = [run_starts(ids) for ids in masks]
+    interiors = [_NO_BITMAP, _NO_BITMAP]
+    if band_ratio is not None:
+        height, width = reference.shape
+        reach = max(1, round(band_ratio * math.sqrt(height**2 + width**2)))
+        interiors = [
+            find_interior(bitmap, changes_from_above(ids), height, width, reach)
+            for ids, bitmap in zip(masks, starts, strict=True)
+        ]
+    most_cells = max(16 * reference.size, 2**18)
+    counts = tally(reference.reshape(-1), prediction.reshape(-1), *starts, *interiors, most_cells)
+    return counts if len(counts) else _count_by_sorting(prediction, reference, interiors)
+
+
+def _count_by_sorting(prediction: np.ndarray, reference: np.ndarray, interiors: list[np.ndarray]) -> np.ndarray:
+    """For masks with so many ids that a table of all their pairs would be far larger than they are."""
+    keys = (reference.astype(np.int64) << _REFERENCE_SHIFT | prediction.astype(np.int64) << _PREDICTION_SHIFT).ravel()
+    for bitmap, shift in zip(interiors, (1, 0), strict=True):
+        if len(bitmap):
+            keys |= np.unpackbits(bitmap.view(np.uint8), count=len(keys), bitorder="little") << shift
+    return np.column_stack(np.unique(keys, return_counts=True))
