@@ -5,8 +5,9 @@ from typing import Any
 
 from segdata.common.workers import Workers
 from segdata.errors import UsageError, require_choice
-from segdata.metrics.registry import METRICS, find_metric
-from segdata.options import PathLike, Paths
+from segdata.metrics.plugins import groups_that_fit
+from segdata.metrics.registry import find_metric, metric_names
+from segdata.options import Names, PathLike, Paths
 from segdata.reports.formats import FORMATS
 from segdata.reports.score_tables import (
     breakdowns,
@@ -30,6 +31,8 @@ def score(
     subset: Paths | None = None,
     references: Paths | None = None,
     metric: str | None = None,
+    scores: Names | None = None,
+    resize: str | None = None,
     intervals: bool = True,
     out: PathLike | None = None,
     html: PathLike | None = None,
@@ -50,12 +53,12 @@ def score(
         require_choice("format", format, FORMATS)
     elif per_image:
         raise UsageError("--per-image goes with --format.")
+    options |= {"scores": scores, "resize": resize}
     request = Request(dataset, config, split, episodes, subset, references, metric)
     with scoring_run(predictions, request, options, Workers(workers, scheduler), intervals) as run:
         result, data = run.scored.result, run.references.data
         if data is not None:
             scoring = data.record.scoring
-            result |= {"class_names": list(data.record.labels.names)}
             rereads = (name for name in options if name == "ignore_index" or name.startswith("reference_"))
             same_data = all(options[name] is None for name in rereads)
             result["published"] = published_beside(result, scoring.published if same_data else [])
@@ -80,4 +83,11 @@ def render(result: dict[str, Any]) -> str:
 
 
 def extra_options(given: Mapping[str, Any]) -> dict[str, type]:
-    return {f"Options of {name}": find_metric(name).OPTIONS for name in METRICS}
+    metrics = [find_metric(name) for name in ([given["metric"]] if "metric" in given else metric_names())]
+    options = {f"Options of {metric.NAME}": metric.OPTIONS for metric in metrics}
+    if "scores" in given:
+        for metric in metrics:
+            options |= {
+                f"Options of {group.NAME}": group.OPTIONS for group in groups_that_fit(metric.NAME, metric.MASKS)
+            }
+    return options

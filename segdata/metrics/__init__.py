@@ -1,1 +1,1 @@
-"""The metrics, as arithmetic on rows of counts, and their front for `evaluate`."""
+"""The metrics, as arithmetic on rows of counts: one row for each pair of a prediction and its reference."""

@@ -1,154 +1,214 @@
-"""What a metric declares. Signatures, episodes, groups, intervals and comparison are written once, on top."""
+"""A metric: a way to read and count a pair of masks, plus groups of scores."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict
 from enum import IntEnum
 from typing import Any, ClassVar
 
 import numpy as np
 
-from segdata.errors import DataError
+from segdata.errors import UsageError, require_choice
 from segdata.files.entries import Entry
-from segdata.masks.reading import Mask, read_mask
-from segdata.metrics.rows import Row
-from segdata.options import declared, make_options
+from segdata.masks.labels import Labels
+from segdata.masks.reading import Mask
+from segdata.metrics.arithmetic import Scores
+from segdata.metrics.arithmetic import plain_number as plain_number
+from segdata.metrics.arithmetic import ratio as ratio
+from segdata.metrics.groups import MaskKind, NoOptions, Pair, ScoreGroup
+from segdata.metrics.plugins import find_score_group, groups_that_fit
+from segdata.metrics.rows import Finished, Row
+from segdata.options import Names, as_list, declared, make_options
+
+RESIZE_METHODS = ("nearest", "bilinear")
 
 
 class Outcome(IntEnum):
+    """What became of a pixel, for the pictures in a report."""
+
     BACKGROUND = 0
+    TRUE_POSITIVE = 1
+    FALSE_NEGATIVE = 2
+    FALSE_POSITIVE = 3
+    WRONG_CLASS = 4
+    IGNORED = 5
     HIT = 1
     MISS = 2
     FALSE_ALARM = 3
-    WRONG_CLASS = 4
-    IGNORED = 5
-
-
-@dataclass
-class Settled:
-    """Rows after the steps that need all of them, such as matching and post-processing."""
-
-    rows: list[Row]
-    # What belongs to the system under test, and further keys for the result. Both must be JSON.
-    system: dict[str, Any] = field(default_factory=dict)
-    extra: dict[str, Any] = field(default_factory=dict)
 
 
 class Metric(ABC):
-    """Holds options and no counts, so it can be sent to workers."""
+    """How masks are read and counted, and which groups of scores follow from the counts.
+
+    A metric holds options and no counts, so it can be sent to workers. It is found by its NAME in the entry-point
+    group `segdata.metrics`. Most new metrics subclass one that already reads masks, and only set NAME and SCORES.
+
+    Args:
+        scores: The names of further groups of scores.
+        resize: "nearest" or "bilinear" lets in predictions of another size than their references.
+        dataset_labels: The labels of the prepared dataset that is scored, whose masks hold class indices.
+        **options: The fields of OPTIONS, and of the further groups' OPTIONS.
+
+    Example:
+        class AreaMetric(BinaryMetric):
+            NAME = "area_eval"
+            SCORES = (Area,)
+    """
 
     NAME: ClassVar[str]
     # A new version for any change to a definition.
     VERSION: ClassVar[int] = 1
-    OPTIONS: ClassVar[type]
-    # The headline keys, with the papers' names. The first is the primary one.
-    LABELS: ClassVar[dict[str, str]]
-    # Scores by `groups=` go under per_<GROUP>.
-    GROUP: ClassVar[str] = "group"
-    # What `image_scores` gives.
-    IMAGE_SCORE: ClassVar[str]
+    # The kind of masks that it reads, which decides the groups and the datasets that fit it.
+    MASKS: ClassVar[MaskKind]
+    # The groups that it always gives. The first score of the first is the primary one.
+    SCORES: ClassVar[tuple[type[ScoreGroup], ...]]
+    # A frozen dataclass of `option(...)` fields.
+    OPTIONS: ClassVar[type] = NoOptions
     # Options that `evaluate.load` takes from the config's name.
     CONFIGS: ClassVar[dict[str, dict[str, Any]]] = {}
-    # Dataset columns that `count` wants in its `tile`.
+    # The title of what `image_scores` gives.
+    IMAGE_SCORE: ClassVar[str]
+    # In a dataset's `row=`: the column to break scores down by, which also names the key per_<GROUP>, and the columns
+    # of which the first that has a value is the independent unit.
+    GROUP: ClassVar[str] = "group"
+    UNITS: ClassVar[tuple[str, ...]] = ()
+    # The dataset's columns that counting wants in `Pair.columns`.
     COLUMNS: ClassVar[tuple[str, ...]] = ()
-    # The scores that are means over classes, which small samples bias.
-    CLASS_MEANS: ClassVar[tuple[str, ...]] = ()
 
-    def __init__(self, **options: Any) -> None:
-        self.options: Any = make_options(self.OPTIONS, options)
+    def __init__(
+        self,
+        *,
+        scores: Names | None = None,
+        resize: str | None = None,
+        dataset_labels: Labels | None = None,
+        **options: Any,
+    ) -> None:
+        if resize is not None:
+            require_choice("resize", resize, RESIZE_METHODS)
+        self.resize, self.dataset_labels = resize, dataset_labels
+        if dataset_labels is not None:
+            self.check_labels(dataset_labels)
+        added = self.further_groups(scores)
+        given = {name: value for name, value in options.items() if value is not None}
+        own = self._own_options(given, added)
+        self.options: Any = make_options(self.OPTIONS, own)
+        # `added` are the groups that were asked for, and `groups` are all of them.
+        self.added = [self._make_group(kind, given) for kind in added]
+        self.groups = [self._make_group(kind, given) for kind in self.SCORES] + self.added
+        self.titles = {key: title for group in self.groups for key, title in group.TITLES.items()}
+        if len(self.titles) < sum(len(group.TITLES) for group in self.groups):
+            raise UsageError(f"Two of the groups of scores of {self.NAME} have a key in common. Ask for only one.")
+
+    # Reading and counting.
+
+    def check_labels(self, labels: Labels) -> None:
+        """Refuse a dataset whose labels this metric cannot score, and say why."""
+        if self.MASKS == "binary" and not labels.is_binary:
+            raise UsageError(
+                f"{self.NAME} scores one class against the background, and this dataset has {len(labels):,} classes. "
+                "Give --metric semantic_eval."
+            )
 
     @classmethod
     def options_beside(cls, files: list[Entry], given: Mapping[str, Any]) -> tuple[dict[str, Any], list[Entry]]:
         """Options that files beside the predictions supply, and the files that are thereby accounted for."""
         return {}, []
 
+    @abstractmethod
+    def read_reference(self, mask: Mask) -> Any:
+        """The reference in the form that `count` takes. A DataError's text follows the file's name: "holds 7"."""
+
+    @abstractmethod
+    def read_prediction(self, mask: Mask, reference: Any) -> Any:
+        """As `read_reference`, for a prediction that has its reference's size. `reference` is what that gave."""
+
+    def reduce_logits(self, logits: Any, reference: Mask) -> Mask:
+        """A model's logits as a prediction of the reference's size, for `read_prediction`."""
+        from segdata.masks.logits import reduce_logits
+
+        return reduce_logits(logits, reference.values.shape[:2])
+
+    @abstractmethod
+    def count(self, pair: Pair) -> Row:
+        """The counts that the metric's groups share, with the digest of the reference."""
+
+    def finish(self, rows: list[Row]) -> Finished:
+        """Check the rows as a set, and do what needs all of them. Make new rows, as a run may be finished twice."""
+        return Finished(rows)
+
+    # What is recorded.
+
+    def definitions(self) -> dict[str, Any]:
+        """For the signature: what decides the meaning of the scores that the metric always gives."""
+        always = self.groups[: len(self.SCORES)]
+        return {name: value for group in always for name, value in group.definitions().items()}
+
     def counting_options(self) -> dict[str, Any]:
-        """Rows can be merged only if these agree."""
-        return {name: getattr(self.options, name) for name, f in declared(self.options).items() if f.counting}
+        """The options that shape the counts. Rows can be merged only if these agree."""
+        shaping = {"resize": self.resize, "scores": [group.NAME for group in self.added]}
+        for options in (self.options, *(group.options for group in self.groups)):
+            shaping |= {name: getattr(options, name) for name, field in declared(options).items() if field.counting}
+        return shaping
 
     def scoring_options(self) -> dict[str, Any]:
-        """The options that turn settled rows into scores, which a saved result keeps."""
+        """Those of OPTIONS that turn finished rows into scores, as JSON. A saved result is opened with them."""
         return {}
 
-    def count_pair(self, prediction: Any, reference: Any, tile: Mapping[str, Any]) -> Row:
-        """From masks in any accepted form. A DataError from here starts with "the prediction" or "the reference"."""
-        role = "the reference"
-        try:
-            truth = read_mask(reference)
-            read_truth = self.read_reference(truth)
-            role = "the prediction"
-            guess = read_mask(prediction)
-            check_sizes(guess, truth)
-            read_guess = self.read_prediction(guess, read_truth)
-        except DataError as error:
-            raise DataError(f"{role} {error}") from None
-        return self.count(read_guess, read_truth, tile)
+    def saved_options(self) -> dict[str, Any]:
+        """`scoring_options`, with the groups and their options."""
+        options = self.scoring_options() | {"scores": [group.NAME for group in self.added]}
+        for group in self.groups:
+            options |= asdict(group.options)
+        return options
 
-    @abstractmethod
-    def read_reference(self, pixels: Mask) -> Any: ...
+    def evaluate_result(self, result: dict[str, Any]) -> dict[str, Any]:
+        """What `evaluate`'s `compute` returns, for a metric that stands in for one with other keys or types."""
+        return result
 
-    @abstractmethod
-    def read_prediction(self, pixels: Mask, reference: Any) -> Any: ...
-
-    @abstractmethod
-    def count(self, prediction: Any, reference: Any, tile: Mapping[str, Any]) -> Row:
-        """`tile` holds the COLUMNS that are known or, for a folder of references, the bytes under "file"."""
-
-    @abstractmethod
-    def settle(self, rows: list[Row]) -> Settled:
-        """Check the rows as a set and finish them, without changing those that were passed."""
-
-    @abstractmethod
-    def definitions(self) -> dict[str, Any]:
-        """For the signature: the options that change what a score means."""
-
-    @abstractmethod
-    def statistics(self, rows: Sequence[Row]) -> Any:
-        """A dense or SciPy sparse matrix, a line for each settled row, whose sums give the scores."""
-
-    @abstractmethod
-    def scores(self, totals: np.ndarray, whole: np.ndarray) -> dict[str, np.ndarray]:
-        """The headline scores of each line of sums. `whole` holds the sums of the sample they were drawn from."""
+    # For reports.
 
     @abstractmethod
     def image_scores(self, rows: Sequence[Row]) -> np.ndarray:
-        """One score for each settled row, to rank images by."""
+        """One score for each finished row, to rank images by. NaN where there is none."""
 
     @abstractmethod
-    def outcomes(self, prediction: Mask, reference: Mask, row: Row, settled: Settled) -> np.ndarray:
-        """An `Outcome` for each pixel, for reports."""
-
-    def units_per_class(self, sums: Any) -> float:
-        """For CLASS_MEANS: in how many units a class occurs on average, from their sums of `statistics`."""
-        raise NotImplementedError
+    def outcomes(self, pair: Pair, row: Row) -> np.ndarray:
+        """An `Outcome` for each pixel of a pair. `row` is the pair's finished row."""
 
     def is_blank(self, row: Row) -> bool:
         """Whether the reference is all background, which makes a dull example of success."""
         return False
 
-    def details(self, rows: Sequence[Row]) -> dict[str, Any]:
-        """Keys of the result besides the headline scores."""
-        return {}
+    # Written once, for every metric.
 
-    def totals(self, rows: Sequence[Row]) -> np.ndarray:
-        return np.asarray(self.statistics(rows).sum(axis=0), float)
+    def measure(self, rows: Sequence[Row], *, subset: bool = False) -> Scores:
+        """Every group's scores of some finished rows. See `ScoreGroup.measure`."""
+        return {key: value for group in self.groups for key, value in group.measure(rows, subset=subset).items()}
 
-    def headline(self, rows: Sequence[Row]) -> dict[str, float | None]:
-        whole = self.totals(rows)
-        scores = self.scores(whole[None], whole)
-        return {key: plain_number(scores[key][0]) for key in self.LABELS}
+    @classmethod
+    def further_groups(cls, names: Names | None) -> list[type[ScoreGroup]]:
+        """The groups of these names, in one order however they were given. Each must fit this metric."""
+        wanted = {name.strip() for text in as_list(names) for name in str(text).split(",")}
+        wanted -= {"", *(group.NAME for group in cls.SCORES)}
+        groups = [find_score_group(name) for name in sorted(wanted)]
+        for group in groups:
+            if not group.fits(cls.NAME, cls.MASKS):
+                fitting = ", ".join(other.NAME for other in groups_that_fit(cls.NAME, cls.MASKS)) or "none"
+                raise UsageError(f"The scores {group.NAME!r} do not fit {cls.NAME}. Those that do: {fitting}.")
+        return groups
 
+    def _own_options(self, given: dict[str, Any], added: list[type[ScoreGroup]]) -> dict[str, Any]:
+        """What is left for OPTIONS once the groups have taken theirs, with the defaults that they imply."""
+        own = declared(self.OPTIONS)
+        of_groups = [name for kind in (*self.SCORES, *added) for name in declared(kind.OPTIONS)]
+        for name in given:
+            if name not in own and name not in of_groups:
+                for kind in groups_that_fit(self.NAME, self.MASKS):
+                    if name in declared(kind.OPTIONS):
+                        raise UsageError(f"`{name}` is an option of the scores {kind.NAME!r}. Add them to `scores`.")
+                require_choice(f"option of {self.NAME}", name, [*own, *of_groups, "scores", "resize"])
+        implied = {name: value for kind in added for name, value in kind.IMPLIES.items()}
+        return implied | {name: value for name, value in given.items() if name in own}
 
-def check_sizes(prediction: Mask, reference: Mask) -> None:
-    found, wanted = prediction.values.shape[:2], reference.values.shape[:2]
-    if found != wanted:
-        fix = "Width and height are swapped." if found == wanted[::-1] else "Resize it to that: segdata never does."
-        raise DataError(f"is {found[1]}x{found[0]}, and its reference is {wanted[1]}x{wanted[0]}. {fix}")
-
-
-def ratio(part: Any, whole: Any, otherwise: Any = np.nan) -> np.ndarray:
-    return np.where(whole > 0, part / np.where(whole > 0, whole, 1), otherwise)
-
-
-def plain_number(value: Any) -> float | None:
-    return None if np.isnan(value) else float(value)
+    def _make_group(self, kind: type[ScoreGroup], given: dict[str, Any]) -> ScoreGroup:
+        return kind(self, **{name: given[name] for name in declared(kind.OPTIONS) if name in given})

@@ -1,17 +1,26 @@
-"""The metrics by name."""
+"""Metrics by name, through the entry-point group `segdata.metrics`."""
 
-from pkgutil import resolve_name
-
-from segdata.errors import require_choice
 from segdata.metrics.base import Metric
+from segdata.metrics.groups import Result, ScoreGroup
+from segdata.metrics.plugins import installed, load_plugin
 
-METRICS = {
-    "cracknex_eval": "segdata.metrics.benchmarks.cracknex:CrackMetric",
-    "luss_eval": "segdata.metrics.benchmarks.luss:LussMetric",
-    "parkseg12k_eval": "segdata.metrics.benchmarks.parkseg12k:ParkingMetric",
-}
+METRICS = "segdata.metrics"
+
+
+def metric_names() -> list[str]:
+    return sorted(installed(METRICS).names)
 
 
 def find_metric(name: str) -> type[Metric]:
-    require_choice("metric", name, METRICS)
-    return resolve_name(METRICS[name])
+    return load_plugin(METRICS, "metric", name)
+
+
+def groups_of(result: Result) -> list[type[ScoreGroup]]:
+    """The groups of scores that a result holds."""
+    metric = find_metric(result["metric"])
+    return [*metric.SCORES, *metric.further_groups(result.get("score_groups"))]
+
+
+def titles_of(result: Result) -> dict[str, str]:
+    """The title of each score that a result holds, by its key. The first is the primary one."""
+    return {key: title for group in groups_of(result) for key, title in group.TITLES.items()}

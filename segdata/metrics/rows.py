@@ -1,26 +1,40 @@
 """What is kept of a (prediction, reference) pair, and of where the references came from."""
 
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
+
+Key = TypeVar("Key", bound=Hashable)
 
 
 class EpisodeTag(NamedTuple):
+    """What scoring needs to know of a few-shot episode."""
+
     id: str
     shots: int
     seed: int
+    # Of the episode's id and its supports, for the signature.
     digest: int
+    # Where the dataset has many classes: the index of the class to find, and the fold that tests it.
+    target: int | None = None
+    fold: int | None = None
 
 
 @dataclass(slots=True)
 class Row:
+    """The counts of one pair. A metric fills in the first four fields, and the scoring code fills in the rest."""
+
     # Integers, in the metric's own layout.
     counts: Any
-    # A digest of the decoded reference.
-    reference: int
-    prediction_mark: str | None = None
-    reference_mark: str | None = None
-    # Whatever else the metric needs in `settle`. It is not saved with results.
-    extra: Any = None
+    # Of the decoded reference, whatever file held it.
+    reference_digest: int
+    # How each mask wrote its values (0/1 or 0/255, say), so that `Metric.finish` can check that a run's masks agree.
+    prediction_encoding: Any = None
+    reference_encoding: Any = None
+    # What further groups of scores counted, by the group's name.
+    extra_counts: dict[str, Any] = field(default_factory=dict)
+    # What the steps that need every pair keep of this one, by the name of the metric or the group. It is not saved.
+    held: dict[str, Any] = field(default_factory=dict)
     # The image's id, if it has one, and what to call the pair in messages.
     id: str | None = None
     name: str = ""
@@ -28,21 +42,66 @@ class Row:
     group: str | None = None
     unit: str | None = None
     episode: EpisodeTag | None = None
+    # Whether the prediction came as logits.
+    from_logits: bool = False
+
+    @property
+    def key(self) -> str | None:
+        """What no other row of the run shares: the episode's id, or else the image's."""
+        return self.episode.id if self.episode else self.id
+
+
+@dataclass
+class Finished:
+    """A run's rows after the steps that need all of them, such as matching clusters and post-processing."""
+
+    rows: list[Row]
+    # What belongs to the system under test, such as its threshold. It must be JSON.
+    system: dict[str, Any] = field(default_factory=dict)
+    # Further keys for the result. They must be JSON too.
+    details: dict[str, Any] = field(default_factory=dict)
+    # Sentences that go with the scores wherever they are shown.
+    caveats: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
-class Origin:
-    """Bare arrays and folders have the default, in which nothing is known."""
+class Provenance:
+    """Where a run's references came from. Bare arrays and folders have the default, in which nothing is known."""
 
     dataset: str | None = None
     config: str | None = None
     split: str | None = None
     recipe: str | None = None
     protocol: str | None = None
-    # Whether the dataset is whole, and how many images a whole run scores.
+    # Whether the dataset is whole, and how many pairs a whole run scores for each seed and shot count.
     complete: bool | None = None
-    images: int | None = None
+    pairs: int | None = None
     # What the groups and the units are, such as "city".
     group: str | None = None
     unit: str | None = None
     caveats: list[str] = field(default_factory=list)
+    # The dataset is a user's own, so its name is the user's choice, and stays out of the signature.
+    own_data: bool = False
+    # Where episodes have folds: how many each fold has for one seed and shot count.
+    fold_sizes: list[int] = field(default_factory=list)
+
+
+Origin = Provenance
+
+
+def grouped(rows: Iterable[Row], key: Callable[[Row], Key]) -> dict[Key, list[Row]]:
+    """The rows by `key(row)`, in the order in which the keys first occur."""
+    found: dict[Key, list[Row]] = {}
+    for row in rows:
+        found.setdefault(key(row), []).append(row)
+    return found
+
+
+def by_seed(rows: Iterable[Row]) -> dict[int, list[Row]]:
+    """The rows by their episodes' seed. Rows that are not of episodes are under 0."""
+    return dict(sorted(grouped(rows, lambda row: row.episode.seed if row.episode else 0).items()))
+
+
+def by_shots(rows: Iterable[Row]) -> dict[int, list[Row]]:
+    """The rows by their episodes' number of supports. Rows that are not of episodes are under 0."""
+    return dict(sorted(grouped(rows, lambda row: row.episode.shots if row.episode else 0).items()))

@@ -1,37 +1,72 @@
 """One line that says what was measured. Scores compare when their signatures agree."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from segdata.common.digests import set_digest
 from segdata.metrics.base import Metric
-from segdata.metrics.rows import Origin, Row
+from segdata.metrics.rows import Provenance, Row
 
 UNKNOWN = "unknown"
+# What stands for the name of a user's own dataset.
+OWN_DATA = "own_data"
 
 
-def sign(metric: Metric, origin: Origin, rows: Sequence[Row], complete: bool | None) -> str:
-    images = {place if row.id is None else row.id: row.reference for place, row in enumerate(rows)}
-    episodes = [row.episode.digest for row in rows if row.episode]
-    config = "" if origin.config in (None, "default") else f"/{origin.config}"
+def sign(metric: Metric, provenance: Provenance, rows: Sequence[Row], complete: bool | None) -> str:
+    """The signature of a run. Each further group of scores has a field of its own, so the others still compare."""
     fields = {
         "metric": metric.NAME,
         "version": metric.VERSION,
-        "definitions": ",".join(f"{key}={value}" for key, value in metric.definitions().items()),
-        "references": set_digest(images.values()),
-        "dataset": origin.dataset and origin.dataset + config,
-        "split": origin.split,
-        "recipe": origin.recipe,
-        "episodes": f"{origin.protocol},{set_digest(episodes)}" if episodes else origin.dataset and "none",
-        "coverage": None if complete is None else "complete" if complete else "incomplete",
+        "definitions": _settings(metric.definitions()),
+        "references": _references(rows),
+        "dataset": _dataset(provenance),
+        "split": provenance.split,
+        "recipe": provenance.recipe,
+        "episodes": _episodes(provenance, rows),
+        "coverage": {True: "complete", False: "incomplete", None: None}[complete],
     }
+    for group in metric.added:
+        fields[f"scores.{group.NAME}"] = _settings({"version": group.VERSION, **group.definitions()})
     return "|".join(f"{key}:{UNKNOWN if value is None else value}" for key, value in fields.items())
+
+
+def fields_of(signature: str) -> dict[str, str]:
+    return dict(field.split(":", 1) for field in signature.split("|"))
 
 
 def conflicts(first: str, second: str) -> list[str]:
     """The fields that both signatures know, and that differ."""
-    one, other = (dict(field.split(":", 1) for field in line.split("|")) for line in (first, second))
+    one, other = fields_of(first), fields_of(second)
     return [
         f"{key}: {one[key]} against {other[key]}"
         for key in one
         if key in other and one[key] != other[key] and UNKNOWN not in (one[key], other[key])
     ]
+
+
+def _settings(settings: Mapping[str, Any]) -> str:
+    # A bar would end the field.
+    return ",".join(f"{name}={value}" for name, value in settings.items()).replace("|", "/")
+
+
+def _references(rows: Sequence[Row]) -> str:
+    """A query counts once however many episodes it is in, but once for each class that is looked for in it."""
+    digests = {}
+    for place, row in enumerate(rows):
+        image = place if row.id is None else row.id
+        digests[image, row.episode.target if row.episode else None] = row.reference_digest
+    return set_digest(digests.values())
+
+
+def _dataset(provenance: Provenance) -> str | None:
+    name = OWN_DATA if provenance.own_data else provenance.dataset
+    if name is None or provenance.config in (None, "default"):
+        return name
+    return f"{name}/{provenance.config}"
+
+
+def _episodes(provenance: Provenance, rows: Sequence[Row]) -> str | None:
+    digests = [row.episode.digest for row in rows if row.episode]
+    if not digests:
+        return "none" if provenance.dataset else None
+    return f"{provenance.protocol},{set_digest(digests)}"

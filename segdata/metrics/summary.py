@@ -5,94 +5,115 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from segdata.errors import DataError, UsageError, listing
 from segdata.metrics import uncertainty
-from segdata.metrics.base import Metric, Settled
-from segdata.metrics.rows import Origin, Row
+from segdata.metrics.arithmetic import deviation_of, mean_of
+from segdata.metrics.base import Metric
+from segdata.metrics.rows import Finished, Provenance, Row, by_seed, by_shots, grouped
 from segdata.metrics.signature import sign
-from segdata.metrics.units import Units, by_seed, by_shots, grouped
+from segdata.metrics.units import Units, unit_numbers
 
 
 @dataclass
 class Scored:
-    """A result, with the counts behind it."""
+    """A result, with the finished rows behind it."""
 
     metric: Metric
-    origin: Origin
-    settled: Settled
+    provenance: Provenance
+    rows: list[Row]
     result: dict[str, Any]
 
 
-def summarize(metric: Metric, origin: Origin, rows: Sequence[Row], intervals: bool = False) -> Scored:
-    if not rows:
-        raise UsageError("There is nothing to score. Add predictions and references first.")
-    if doubled := [key for key, count in Counter(map(row_key, rows)).items() if count > 1 and key is not None]:
-        raise DataError(f"These were added more than once:{listing(doubled)}")
-    # One order, whatever order they came in, so that sums and resamples are the same to the last bit.
-    settled = metric.settle(sorted(rows, key=lambda row: (row.reference, row_key(row) or "")))
-    parts = by_shots(settled.rows)
+def summarize(metric: Metric, provenance: Provenance, rows: Sequence[Row], intervals: bool = False) -> Scored:
+    """Finish a run's rows, and score them."""
+    run = _finish(metric, rows)
+    parts = by_shots(run.rows)
     if 0 in parts and len(parts) > 1:
         raise UsageError("Some pairs were added with an episode and some without. Score them apart.")
-    sections = {shots: _section(metric, origin, part, intervals) for shots, part in parts.items()}
-    result = sections.get(0) or {"by_shots": {str(shots): section for shots, section in sections.items()}}
-    if 0 not in parts:
-        result |= {"episodes": len(rows), "protocol": origin.protocol}
-    complete = origin.complete
+    result = nest_sections({shots: _section(metric, provenance, part, intervals) for shots, part in parts.items()})
+    if "by_shots" in result:
+        result |= {"episodes": len(rows), "protocol": provenance.protocol}
+    complete = provenance.complete
     if complete:
-        complete = all(len(seed) == origin.images for part in parts.values() for seed in by_seed(part).values())
-    result |= settled.extra | {
+        complete = all(_is_whole(seed, provenance) for part in parts.values() for seed in by_seed(part).values())
+    result |= run.details | {
         "images": _image_count(rows),
         "metric": metric.NAME,
-        "dataset": origin.dataset,
-        "config": origin.config,
-        "split": origin.split,
+        "score_groups": [group.NAME for group in metric.added],
+        "dataset": provenance.dataset,
+        "config": provenance.config,
+        "split": provenance.split,
         "complete": complete,
-        "caveats": list(origin.caveats),
-        "system": settled.system,
-        "signature": sign(metric, origin, settled.rows, complete),
+        "caveats": [*provenance.caveats, *run.caveats],
+        "system": run.system,
+        "signature": sign(metric, provenance, run.rows, complete),
     }
-    return Scored(metric, origin, settled, result)
+    if metric.dataset_labels is not None:
+        result.setdefault("class_names", list(metric.dataset_labels.names))
+    return Scored(metric, provenance, run.rows, result)
 
 
-def row_key(row: Row) -> str | None:
-    return row.episode.id if row.episode else row.id
+def nest_sections(sections: dict[int, dict[str, Any]]) -> dict[str, Any]:
+    """Sections by shot count go under "by_shots". The one section of plain images, at 0, is the result itself."""
+    if 0 in sections:
+        return sections[0]
+    return {"by_shots": {str(shots): section for shots, section in sections.items()}}
 
 
-def unit_name(origin: Origin, rows: Sequence[Row]) -> str:
+def interval_basis(provenance: Provenance, rows: Sequence[Row]) -> dict[str, Any]:
+    """What the intervals of these rows resample."""
     if any(row.unit is not None for row in rows):
-        return origin.unit or "group"
-    return "query" if rows[0].episode else "image"
-
-
-def _section(metric: Metric, origin: Origin, rows: list[Row], intervals: bool) -> dict[str, Any]:
-    """The scores of one shot count, or of plain images."""
-    per_seed = {str(seed): metric.headline(part) for seed, part in by_seed(rows).items()}
-    section: dict[str, Any] = _over_seeds(list(per_seed.values()), np.mean)
-    if rows[0].episode:
-        spread = _over_seeds(list(per_seed.values()), lambda values: np.std(values, ddof=1) if values[1:] else None)
-        section |= {"per_seed": per_seed, "std": spread, "images": _image_count(rows)}
+        unit = provenance.unit or "group"
     else:
-        section |= metric.details(rows)
-    groups = grouped((row for row in rows if row.group is not None), lambda row: str(row.group))
-    if groups:
-        section[f"per_{origin.group or metric.GROUP}"] = {
-            name: _over_seeds([metric.headline(part) for part in by_seed(groups[name]).values()], np.mean)
-            | {"images": _image_count(groups[name])}
-            for name in sorted(groups)
+        unit = "query" if rows[0].episode else "image"
+    return uncertainty.interval_basis(int(unit_numbers(rows).max()) + 1, unit)
+
+
+def _finish(metric: Metric, rows: Sequence[Row]) -> Finished:
+    if not rows:
+        raise UsageError("There is nothing to score. Add predictions and references first.")
+    times = Counter(row.key for row in rows)
+    if doubled := [key for key, count in times.items() if count > 1 and key is not None]:
+        raise DataError(f"These were added more than once:{listing(doubled)}")
+    # One order, whatever order they came in, so that sums and resamples are the same to the last bit.
+    run = metric.finish(sorted(rows, key=lambda row: (row.reference_digest, row.key or "")))
+    for group in metric.groups:
+        run = group.finish(run)
+    if any(row.from_logits for row in rows):
+        run.system["logits"] = "bilinear"
+    if metric.resize is not None:
+        run.system["resize"] = metric.resize
+    return run
+
+
+def _section(metric: Metric, provenance: Provenance, rows: list[Row], intervals: bool) -> dict[str, Any]:
+    """The scores of one shot count, or of plain images."""
+    per_seed = {str(seed): metric.measure(part) for seed, part in by_seed(rows).items()}
+    section: dict[str, Any] = mean_of(list(per_seed.values()))
+    if rows[0].episode:
+        section |= {"per_seed": per_seed, "std": deviation_of(list(per_seed.values())), "images": _image_count(rows)}
+    for group in metric.groups:
+        section |= group.details(rows)
+    subsets = grouped((row for row in rows if row.group is not None), lambda row: str(row.group))
+    if subsets:
+        section[f"per_{provenance.group or metric.GROUP}"] = {
+            name: metric.measure(subsets[name], subset=True) | {"images": _image_count(subsets[name])}
+            for name in sorted(subsets)
         }
     if intervals:
-        units = Units(metric, rows)
-        section["intervals"] = uncertainty.intervals(units)
-        section["interval_basis"] = uncertainty.interval_basis(units.count, unit_name(origin, rows))
+        section["intervals"] = {}
+        for group in metric.groups:
+            section["intervals"] |= uncertainty.intervals(Units(group, rows))
+        section["interval_basis"] = interval_basis(provenance, rows)
     return section
 
 
-def _over_seeds(scores: list[dict[str, Any]], reduce: Any) -> dict[str, Any]:
-    columns = {key: [seed[key] for seed in scores] for key in scores[0]}
-    reduced = {key: None if None in values else reduce(values) for key, values in columns.items()}
-    return {key: None if value is None else float(value) for key, value in reduced.items()}
+def _is_whole(rows: Sequence[Row], provenance: Provenance) -> bool:
+    """Whether one seed has all its pairs. Each fold is a benchmark of its own, so a run need not have every fold."""
+    if not provenance.fold_sizes:
+        return len(rows) == provenance.pairs
+    sizes = Counter(row.episode.fold for row in rows if row.episode)
+    return all(fold is not None and size == provenance.fold_sizes[fold] for fold, size in sizes.items())
 
 
 def _image_count(rows: Sequence[Row]) -> int:

@@ -1,38 +1,42 @@
 """Bootstrap intervals and a paired permutation test, over independent units."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 
-from segdata.metrics.base import plain_number
+from segdata.metrics.arithmetic import plain_number
 from segdata.metrics.units import Units
 
 RESAMPLES = 2000
 FEWEST_UNITS = 20
 _CELLS_AT_ONCE = 2**20
 
-Statistic = Callable[[np.ndarray], np.ndarray]
 
+def intervals(units: Units, baseline: Units | None = None, resamples: int = RESAMPLES) -> dict[str, list[float | None]]:
+    """[low, high] for each score or, with the `baseline` system's units, for its gain over that system's."""
 
-def intervals(units: Units, statistic: Statistic | None = None, resamples: int = RESAMPLES) -> dict[str, Any]:
-    """[low, high] by headline key. `statistic` maps lines of unit weights to keys by lines (default: the scores)."""
-    measure = statistic or units.weighted
+    def measure(weights: np.ndarray) -> np.ndarray:
+        scores = units.weighted(weights)
+        return scores if baseline is None else scores - baseline.weighted(weights)
+
+    keys = list(units.group.TITLES)
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # a score that is nowhere defined
         if units.count < FEWEST_UNITS:
-            low, high = np.nanquantile(measure(np.eye(units.count)), [0, 1], axis=1)
+            each_alone = measure(np.eye(units.count))
+            ends = np.nanquantile(each_alone, [0, 1], axis=1)
         else:
             drawn = np.hstack([measure(weights) for weights in _draws(units.count, resamples)])
             tail = _tail(units.sizes)
-            low, high = np.nanquantile(drawn, [tail, 1 - tail], axis=1)
-            if units.metric.CLASS_MEANS:
+            ends = np.nanquantile(drawn, [tail, 1 - tail], axis=1)
+            if units.group.CLASS_MEANS:
                 seen = measure(np.ones((1, units.count)))[:, 0]
-                widened = _for_class_means(low, high, np.nanmean(drawn, axis=1), seen, units)
-                low, high = np.where(np.isin(list(units.metric.LABELS), units.metric.CLASS_MEANS), widened, (low, high))
-    bounds = np.clip([low, high], -1 if statistic else 0, 1).T
-    return {key: [plain_number(end) for end in ends] for key, ends in zip(units.metric.LABELS, bounds, strict=True)}
+                widened = _for_class_means(*ends, np.nanmean(drawn, axis=1), seen, units)
+                ends = np.where(np.isin(keys, units.group.CLASS_MEANS), widened, ends)
+    ends = np.clip(ends, 0 if baseline is None else -1, 1)
+    return {key: [plain_number(low), plain_number(high)] for key, low, high in zip(keys, *ends, strict=True)}
 
 
 def interval_basis(count: int, unit: str) -> dict[str, Any]:
@@ -52,15 +56,15 @@ def p_values(first: Units, second: Units, resamples: int = RESAMPLES) -> dict[st
 
     def gaps(swapped: np.ndarray) -> np.ndarray:
         moved = [b - a for a, b in zip(first.totals(swapped), second.totals(swapped), strict=True)]
-        one = first.scores([whole + part for whole, part in zip(first.whole, moved, strict=True)])
-        other = second.scores([whole - part for whole, part in zip(second.whole, moved, strict=True)])
+        one = first.scores([seed.whole + part for seed, part in zip(first.seeds, moved, strict=True)])
+        other = second.scores([seed.whole - part for seed, part in zip(second.seeds, moved, strict=True)])
         return np.abs(other - one)
 
     seen = gaps(np.zeros((1, first.count)))
     drawn = np.hstack([gaps(swapped) for swapped in _swaps(first.count, resamples)])
     # Ties count, to within rounding, so that identical systems give 1.
     shares = np.where(np.isnan(seen[:, 0]), np.nan, (drawn >= seen - 1e-12).mean(axis=1))
-    return {key: plain_number(share) for key, share in zip(first.metric.LABELS, shares, strict=True)}
+    return {key: plain_number(share) for key, share in zip(first.group.TITLES, shares, strict=True)}
 
 
 def _batches(count: int, total: int) -> Iterator[int]:
@@ -105,7 +109,7 @@ def _for_class_means(
     Percentiles would hold that bias twice. So the spread is laid around both the score and the score less the bias
     that the resamples show, and widened by Bessel's correction for the images that a class has.
     """
-    per_class = units.metric.units_per_class(units.sums[0])
+    per_class = units.group.units_per_class(units.seeds[0].by_unit)
     widening = (1 - min(1 / per_class, 0.75)) ** -0.5
     corrected = 2 * seen - mean
     return (

@@ -6,11 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from segdata.masks.reading import read_mask
 from segdata.metrics.base import Metric
-from segdata.metrics.rows import Row
-from segdata.metrics.summary import row_key
-from segdata.metrics.units import by_seed, by_shots
+from segdata.metrics.rows import Row, by_seed, by_shots
 from segdata.options import PathLike
 from segdata.reports import score_tables
 from segdata.reports.formats import percent
@@ -50,10 +47,10 @@ def _charts(result: dict[str, Any], metric: Metric) -> Iterator[Chart]:
         )
 
     parts = score_tables.sections(result)
-    primary, primary_label = next(iter(metric.LABELS.items()))
-    keys = list(metric.LABELS)[: 2 if "by_shots" in result else 5]
+    primary, primary_label = next(iter(metric.titles.items()))
+    keys = list(metric.titles)[: 2 if "by_shots" in result else 5]
     bars = [
-        bar(f"{metric.LABELS[key]} {name}".strip(), part[key], part.get("intervals", {}).get(key))
+        bar(f"{metric.titles[key]} {name}".strip(), part[key], part.get("intervals", {}).get(key))
         for key in keys
         for name, part in parts.items()
     ]
@@ -62,17 +59,12 @@ def _charts(result: dict[str, Any], metric: Metric) -> Iterator[Chart]:
         for column, groups in score_tables.group_scores(part).items():
             bars = [bar(group, scores[primary]) for group, scores in groups.items()]
             yield Chart(" ".join(filter(None, [name, f"{primary_label} by {column} (%)"])), bars)
-    if "per_class_iou" in result:
-        yield Chart(
-            "mIoU by object size (%)",
-            [bar(size.replace("_", "-"), iou) for size, iou in result["miou_by_size"].items()],
-        )
-        yield Chart("IoU by class (%)", [bar(*scored) for scored in score_tables.class_scores(result)])
+        yield from (view for view in score_tables.declared_views(part, result) if isinstance(view, Chart))
 
 
 def _ranked(run: Run) -> list[tuple[float, Row]]:
     """Worst first. Of episodes: the first seed of the most shots, so that each query shows once."""
-    rows = next(iter(by_seed([*by_shots(run.scored.settled.rows).values()][-1]).values()))
+    rows = next(iter(by_seed([*by_shots(run.scored.rows).values()][-1]).values()))
     scored = zip(run.scored.metric.image_scores(rows).tolist(), rows, strict=True)
     return sorted((pair for pair in scored if not np.isnan(pair[0])), key=lambda pair: pair[0])
 
@@ -85,17 +77,17 @@ def _spread(ranked: list[tuple[float, Row]], metric: Metric) -> Chart:
 
 def _galleries(run: Run, ranked: list[tuple[float, Row]]) -> tuple[dict[str, list[Card]], set[int]]:
     """The worst and the best images, and the outcomes that occur in them."""
-    metric, settled = run.scored.metric, run.scored.settled
+    metric = run.scored.metric
     worst = ranked[: min(EXAMPLES, (len(ranked) + 1) // 2)]
     best = list(islice((pair for pair in ranked[len(worst) :][::-1] if not metric.is_blank(pair[1])), EXAMPLES))
     ids = {row.id for _, row in worst + best}
-    masks = {reference.id: reference.mask for reference in run.references if reference.id in ids}
+    pairs = run.pairs([row for _, row in worst + best])
     photos = _photos(run, ids)
     seen: set[int] = set()
 
     def card(value: float, row: Row) -> Card:
-        key = str(row_key(row))
-        outcomes = metric.outcomes(read_mask(run.files[key]), read_mask(masks[str(row.id)]), row, settled)
+        key = str(row.key)
+        outcomes = metric.outcomes(pairs[key], row)
         seen.update(np.flatnonzero(np.bincount(outcomes.ravel())).tolist())
         bands = image_array(photos[row.id]) if row.id in photos else None
         # One view of the photo: the brightened one if it is dark.
@@ -110,7 +102,7 @@ def _galleries(run: Run, ranked: list[tuple[float, Row]]) -> tuple[dict[str, lis
 
 
 def _photos(run: Run, ids: set[Any]) -> dict[Any, dict[str, Any]]:
-    data, split = run.references.data, str(run.references.origin.split)
+    data, split = run.references.data, str(run.references.provenance.split)
     if data is None:
         return {}
     index = data.index(split)

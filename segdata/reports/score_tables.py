@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from segdata.metrics.registry import find_metric
-from segdata.metrics.summary import Scored, row_key
+from segdata.common.tables import View
+from segdata.metrics.registry import find_metric, groups_of, titles_of
+from segdata.metrics.summary import Scored
 from segdata.reports.formats import Figure, Table, as_text, percent, span, whole
 
 Result = dict[str, Any]
-SIZE_LABELS = {"miou_by_size": "mIoU", "boundary_miou_by_size": "b-mIoU"}
 
 
 def sections(result: Result) -> dict[str, Result]:
@@ -77,7 +77,7 @@ def published_beside(result: Result, published: list[Result]) -> list[Result]:
 def score_table(result: Result) -> Table:
     """A line for each score."""
     header, columns = ["Score (%)"], []
-    labels = find_metric(result["metric"]).LABELS
+    labels = titles_of(result)
     for name, part in sections(result).items():
         header.append(name or "Value")
         columns.append([percent(part[key]) for key in labels])
@@ -96,7 +96,7 @@ def interval_label(part: Result) -> str:
 
 def breakdowns(result: Result) -> dict[str, Table]:
     """The further tables that the result has, by title."""
-    labels = find_metric(result["metric"]).LABELS
+    labels = titles_of(result)
     tables = {}
     if published := _published_rows(result, labels):
         keys = [key for key in labels if any(key in scores for _, scores in published)]
@@ -111,20 +111,14 @@ def breakdowns(result: Result) -> dict[str, Table]:
                 for group, held in groups.items()
             ]
             tables[f"By {column} {name}".strip()] = Table([column.capitalize(), "Images", *labels.values()], rows)
-        if "stages" in result:
-            stages = {stage: sections(held)[name] for stage, held in result["stages"].items()}
-            rows = [[stage, *(percent(held[key]) for key in labels)] for stage, held in stages.items()]
-            tables[f"By stage of post-processing {name}".strip()] = Table(["Stage", *labels.values()], rows)
-    if "miou_by_size" in result:
-        rows = [
-            [size.replace("_", "-"), *(percent(result[key][size]) for key in SIZE_LABELS)]
-            for size in result["miou_by_size"]
-        ]
-        tables["By object size"] = Table(["Size", *SIZE_LABELS.values()], rows)
-    if "per_class_iou" in result:
-        rows = [[whole(at), name, percent(iou)] for at, (name, iou) in enumerate(class_scores(result))]
-        tables["By class"] = Table(["Id", "Class", "IoU"], rows)
+        for view in declared_views(part, result):
+            if isinstance(view, Table):
+                tables[f"{view.title} {name}".strip()] = view
     return tables
+
+
+def declared_views(part: Result, result: Result) -> list[View]:
+    return [view for group in groups_of(result) for view in group.views(part, result)]
 
 
 def group_scores(part: Result) -> dict[str, Result]:
@@ -132,19 +126,13 @@ def group_scores(part: Result) -> dict[str, Result]:
     return {
         key[4:]: held
         for key, held in part.items()
-        if key.startswith("per_") and key not in ("per_seed", "per_class_iou")
+        if key.startswith("per_") and isinstance(held, dict) and all("images" in scores for scores in held.values())
     }
-
-
-def class_scores(result: Result) -> list[tuple[str, float]]:
-    ious = result["per_class_iou"]
-    names = result.get("class_names") or ["other", *(f"class {at}" for at in range(1, len(ious)))]
-    return list(zip(names, ious, strict=True))
 
 
 def paper_table(result: Result) -> Table:
     """A line for each shot count and group, with each bound of an interval on a line of its own."""
-    labels = find_metric(result["metric"]).LABELS
+    labels = titles_of(result)
     lines: list[tuple[str, Result]] = []
     for name, part in sections(result).items():
         lines.append((name or "all", part))
@@ -166,13 +154,13 @@ def paper_table(result: Result) -> Table:
 
 
 def image_table(scored: Scored) -> Table:
-    metric, rows = scored.metric, sorted(scored.settled.rows, key=lambda row: row_key(row) or "")
+    metric, rows = scored.metric, sorted(scored.rows, key=lambda row: row.key or "")
     grouped = any(row.group is not None for row in rows)
     lines = [
-        [row_key(row) or "", *[row.group or ""] * grouped, percent(None if value != value else value)]
+        [row.key or "", *[row.group or ""] * grouped, percent(None if value != value else value)]
         for row, value in zip(rows, metric.image_scores(rows), strict=True)
     ]
-    header = ["id", *[scored.origin.group or metric.GROUP] * grouped, f"{metric.IMAGE_SCORE} (%)"]
+    header = ["id", *[scored.provenance.group or metric.GROUP] * grouped, f"{metric.IMAGE_SCORE} (%)"]
     return Table(header, lines, _footer(scored.result))
 
 
@@ -182,7 +170,7 @@ def comparison_tables(result: Result) -> dict[str, Table]:
     for name, part in sections(result).items():
         rows = [
             [label, *_pair_cells(part[key]), span(part[key]["interval"], "+"), _chance(part[key]["p_value"])]
-            for key, label in metric.LABELS.items()
+            for key, label in titles_of(result).items()
         ]
         tables[name] = Table(["Score (%)", "A", "B", "B - A", interval_label(part), "p"], rows)
         if movers := [[image["id"], *_pair_cells(image)] for image in part["gained"] + part["lost"][::-1]]:

@@ -9,9 +9,10 @@ import evaluate
 from segdata.common.digests import json_digest
 from segdata.errors import DataError, UsageError, listing, require_choice
 from segdata.metrics.base import Metric
+from segdata.metrics.pairs import count_pair, read_reference
 from segdata.metrics.registry import find_metric
-from segdata.metrics.rows import Origin, Row
-from segdata.metrics.summary import row_key, summarize
+from segdata.metrics.rows import Provenance, Row
+from segdata.metrics.summary import summarize
 from segdata.scoring import ranks
 from segdata.scoring.batches import Pair, many_pairs, one_pair
 from segdata.store.paths import PACKAGE
@@ -50,7 +51,7 @@ class CountingMetric(evaluate.Metric):
         self._options, self._metric = self._loaded_options, self._loaded_metric
         self._rows: list[Row] = []
         self._keys: set[str] = set()
-        self._origin: Origin | None = None
+        self._origin: Provenance | None = None
         self._failed = False
 
     def __len__(self) -> int:
@@ -104,9 +105,9 @@ class CountingMetric(evaluate.Metric):
             self.reset()
             return None
         wanted = self._intervals if intervals is None else intervals
-        result = summarize(metric, self._origin or Origin(), self._rows, wanted).result
+        result = summarize(metric, self._origin or Provenance(), self._rows, wanted).result
         self.reset()
-        return result
+        return metric.evaluate_result(result)
 
     def _metric_with(self, options: dict[str, Any]) -> Metric:
         if not options:
@@ -129,7 +130,8 @@ class CountingMetric(evaluate.Metric):
             name = pair.episode.id if pair.episode else pair.id or f"pair {number}"
             origin = _same_origin(origin, pair.origin)
             try:
-                row = metric.count_pair(pair.prediction, pair.reference, pair.tile)
+                reference = read_reference(metric, pair.reference, pair.tile, "the reference")
+                row = count_pair(metric, pair.prediction, reference, "the prediction")
             except DataError as error:
                 faults.append(f"{name}: {error}")
                 continue
@@ -140,7 +142,7 @@ class CountingMetric(evaluate.Metric):
                 pair.unit,
                 pair.episode,
             )
-            if (key := row_key(row)) is not None:
+            if (key := row.key) is not None:
                 if key in self._keys or key in keys:
                     faults.append(f"{name} was added twice.")
                 keys.add(key)
@@ -180,7 +182,7 @@ class CountingMetric(evaluate.Metric):
         return self.METRIC
 
 
-def _same_origin(held: Origin | None, new: Origin | None) -> Origin | None:
+def _same_origin(held: Provenance | None, new: Provenance | None) -> Provenance | None:
     if held is not None and new is not None and held is not new and held != new:
         raise UsageError("These episodes are of different datasets or protocols. Score them apart.")
     return held or new

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from segdata.errors import UsageError
-from segdata.metrics.rows import EpisodeTag, Origin
-from segdata.sampling.episode import Episode, episode_origin, episode_tag, uncollate
+from segdata.metrics.rows import EpisodeTag, Provenance
+from segdata.sampling.episode import Episode, episode_origin, episode_tag, stored_reference, uncollate
 
 
 class Pair(NamedTuple):
@@ -16,7 +16,7 @@ class Pair(NamedTuple):
     unit: str | None
     tile: Mapping[str, Any]
     episode: EpisodeTag | None
-    origin: Origin | None
+    origin: Provenance | None
 
 
 def one_pair(
@@ -37,8 +37,10 @@ def one_pair(
         if any(given is not None for given in (reference, id, group, unit, row)):
             raise UsageError("An episode brings its own reference, id and group. Give it with the prediction alone.")
         query, origin = episode.query, episode_origin(episode.origin)
-        tag = episode_tag(episode.id, episode.shots, episode.seed, [support.id for support in episode.supports])
-        return Pair(prediction, query.mask, query.id, query.group or None, query.unit or None, {}, tag, origin)
+        tag = episode_tag(episode)
+        return Pair(
+            prediction, stored_reference(episode), query.id, query.group or None, query.unit or None, {}, tag, origin
+        )
     if row is not None:
         reference = row.get("mask") if reference is None else reference
         id = row.get("id") if id is None else id

@@ -6,10 +6,11 @@ from functools import partial
 from typing import NamedTuple
 
 from segdata.common.workers import Workers
-from segdata.errors import DataError, about, listing
+from segdata.errors import DataError, listing
 from segdata.files.entries import Entry
-from segdata.masks.reading import MASK_SUFFIXES, decode_mask
-from segdata.metrics.base import Metric, check_sizes
+from segdata.masks.reading import MASK_SUFFIXES
+from segdata.metrics.base import Metric
+from segdata.metrics.pairs import count_pair, read_reference
 from segdata.metrics.rows import EpisodeTag, Row
 from segdata.scoring.references import Reference, References
 
@@ -72,21 +73,16 @@ def count_files(
 def _count(metric: Metric, task: _Task) -> tuple[list[Row], list[str]]:
     reference, mask = task.reference, task.reference.mask
     try:
-        with about(mask.path if isinstance(mask, Entry) else f"The reference {reference.id}"):
-            data = mask.read() if isinstance(mask, Entry) else mask
-            pixels = decode_mask(data)
-            truth = metric.read_reference(pixels)
+        name = mask.path if isinstance(mask, Entry) else f"The reference {reference.id}"
+        read = read_reference(metric, mask, reference.tile or {}, name)
     except DataError as error:
         return [], [str(error)]
     rows, faults = [], []
     for entry, tag in task.predictions:
         try:
-            guess = decode_mask(entry.read())
-            check_sizes(guess, pixels)
-            tile = {"file": data} if reference.tile is None else reference.tile
-            row = metric.count(metric.read_prediction(guess, truth), truth, tile)
+            row = count_pair(metric, entry, read, entry.path)
         except DataError as error:
-            faults.append(f"{entry.path} {error}")
+            faults.append(str(error))
             continue
         row.id, row.name, row.group, row.unit, row.episode = (
             reference.id,

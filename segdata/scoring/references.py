@@ -10,12 +10,13 @@ from segdata.files.entries import Entry
 from segdata.files.text import listed_id, parse_lines
 from segdata.files.tree import Sources, read_file
 from segdata.masks.reading import MASK_SUFFIXES
+from segdata.metrics.provenance import provenance_of
 from segdata.metrics.registry import find_metric
-from segdata.metrics.rows import EpisodeTag, Origin
+from segdata.metrics.rows import EpisodeTag, Provenance
 from segdata.opening import find_prepared, open_prepared
 from segdata.options import as_list
 from segdata.preparing.registry import find_builder
-from segdata.sampling.episode_set import EpisodeSet, origin_of
+from segdata.sampling.episode_set import EpisodeSet
 from segdata.store.reading import Prepared
 
 
@@ -30,7 +31,7 @@ class Reference(NamedTuple):
 @dataclass
 class References:
     metric: str
-    origin: Origin
+    provenance: Provenance
     # For each image to score, the episodes that it is the query of, or [None].
     wanted: dict[str, list[EpisodeTag | None]]
     every: Callable[[], Iterator[Reference]]
@@ -53,11 +54,13 @@ class References:
             )
         if not ids:
             raise DataError("The subset lists no id.")
-        origin = self.origin if len(ids) == len(self.wanted) else replace(self.origin, complete=False)
-        return replace(self, origin=origin, wanted={id_: self.wanted[id_] for id_ in sorted(ids)})
+        origin = self.provenance if len(ids) == len(self.wanted) else replace(self.provenance, complete=False)
+        return replace(self, provenance=origin, wanted={id_: self.wanted[id_] for id_ in sorted(ids)})
 
 
-def from_dataset(dataset: str | None, config: str | None, split: str | None, episodes: Any) -> References:
+def from_dataset(
+    dataset: str | None, config: str | None, split: str | None, episodes: Any, metric: str | None
+) -> References:
     wanted: dict[str, list[EpisodeTag | None]] = {}
     if episodes is not None:
         drawn = EpisodeSet.read(episodes, dataset, config)
@@ -71,10 +74,11 @@ def from_dataset(dataset: str | None, config: str | None, split: str | None, epi
             _require_masks(str(dataset), config, split)
         data = open_prepared(str(dataset), config, for_scoring=True)
         split = split or data.record.scoring.split
-        origin = origin_of(data, split, data.split(split).rows)
+        origin = provenance_of(data, split, data.split(split).rows)
         wanted = {id_: [None] for id_ in data.column(split, "id")}
     scoring, held = data.record.scoring, data.columns()
-    tile_columns = [column for column in find_metric(scoring.metric).COLUMNS if column in held]
+    metric = metric or scoring.metric
+    tile_columns = [column for column in find_metric(metric).COLUMNS if column in held]
     columns = list(dict.fromkeys(filter(None, ["id", "mask", scoring.group, scoring.unit, *tile_columns])))
 
     def every() -> Iterator[Reference]:
@@ -82,7 +86,7 @@ def from_dataset(dataset: str | None, config: str | None, split: str | None, epi
             group, unit = (row.get(column or "") for column in (scoring.group, scoring.unit))
             yield Reference(row["id"], row["mask"]["bytes"], group, unit, {name: row[name] for name in tile_columns})
 
-    return References(scoring.metric, origin, wanted, every, scoring.options, data)
+    return References(metric, origin, wanted, every, scoring.options if metric == scoring.metric else {}, data)
 
 
 def _require_masks(dataset: str, config: str | None, split: str) -> None:
@@ -111,5 +115,5 @@ def masks_by_id(sources: Sources) -> dict[str, Entry]:
 def from_folder(sources: Sources, metric: str) -> References:
     masks = masks_by_id(sources)
     return References(
-        metric, Origin(), {id_: [None] for id_ in masks}, lambda: (Reference(*item) for item in masks.items())
+        metric, Provenance(), {id_: [None] for id_ in masks}, lambda: (Reference(*item) for item in masks.items())
     )

@@ -1,6 +1,6 @@
 """One run of scoring over files, as `score` and `compare` both need it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +9,10 @@ from segdata.common.workers import Workers
 from segdata.errors import DataError, UsageError
 from segdata.files.entries import Entry
 from segdata.files.tree import Sources
+from segdata.metrics.groups import Pair
+from segdata.metrics.pairs import read_pair, read_reference
 from segdata.metrics.registry import find_metric
+from segdata.metrics.rows import Row, grouped
 from segdata.metrics.summary import Scored, summarize
 from segdata.scoring.counting import count_files, find_predictions
 from segdata.scoring.references import References, from_dataset, from_folder
@@ -35,6 +38,15 @@ class Run:
     # The prediction's file, by id or episode id.
     files: dict[str, Entry]
 
+    def pairs(self, rows: Sequence[Row]) -> dict[str, Pair]:
+        """The masks of some rows, read again, by the row's key."""
+        metric, by_id, pairs = self.scored.metric, grouped(rows, lambda row: row.id), {}
+        for reference in self.references:
+            for row in by_id.get(reference.id, []):
+                read = read_reference(metric, reference.mask, reference.tile or {}, reference.id)
+                pairs[str(row.key)] = read_pair(metric, self.files[str(row.key)], read)
+        return pairs
+
 
 @contextmanager
 def scoring_run(
@@ -47,15 +59,15 @@ def scoring_run(
         given = {name: value for name, value in options.items() if value is not None}
         for name, value in references.options.items():
             if given.setdefault(name, value) != value:
-                raise UsageError(f"{references.origin.dataset} has {name} {value}, and not {given[name]}.")
+                raise UsageError(f"{references.provenance.dataset} has {name} {value}, and not {given[name]}.")
         kind = find_metric(references.metric)
         beside, accounted = kind.options_beside(sources.files, given)
-        metric = kind(**given | beside)
+        metric = kind(**given | beside, dataset_labels=references.data.record.labels if references.data else None)
         files, faults = find_predictions(sources.files, references)
         rows, refused = count_files(metric, references, files, workers)
         if faults or refused:
             raise DataError("\n".join(faults + refused))
-        scored = summarize(metric, references.origin, rows, intervals)
+        scored = summarize(metric, references.provenance, rows, intervals)
         scored.result["extra_files"] = len(sources.files) - len(files) - len(accounted)
         yield Run(scored, references, files)
 
@@ -73,9 +85,5 @@ def _references(request: Request, stack: ExitStack) -> References:
     elif request.dataset is None and request.episodes is None:
         raise UsageError("Say what to score against: --dataset, or --references with --metric.")
     else:
-        references = from_dataset(*of_dataset)
-        if request.metric not in (None, references.metric):
-            raise UsageError(
-                f"{references.origin.dataset} is scored by {references.metric}, and not by {request.metric}."
-            )
+        references = from_dataset(*of_dataset, request.metric)
     return references if request.subset is None else references.narrowed(request.subset)

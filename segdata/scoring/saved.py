@@ -10,11 +10,11 @@ from segdata.errors import DataError
 from segdata.files.output import to_json, write_whole
 from segdata.files.text import parse_json
 from segdata.files.tree import read_file
-from segdata.metrics.base import Settled
 from segdata.metrics.registry import find_metric
-from segdata.metrics.rows import EpisodeTag, Origin, Row
+from segdata.metrics.rows import EpisodeTag, Provenance, Row
 from segdata.metrics.summary import Scored
 from segdata.options import PathLike
+from segdata.preparing.registry import builder_names
 
 KIND, FORMAT = "segdata result", 1
 
@@ -25,16 +25,17 @@ def save_result(scored: Scored, path: PathLike) -> None:
             "id": row.id,
             "group": row.group,
             "unit": row.unit,
-            "episode": row.episode and [*row.episode[:3], f"{row.episode.digest:016x}"],
-            "reference": f"{row.reference:016x}",
+            "episode": row.episode and [*row.episode[:3], f"{row.episode.digest:016x}", *row.episode[4:]],
+            "reference": f"{row.reference_digest:016x}",
             "counts": np.asarray(row.counts).tolist(),
+            "extra_counts": {name: np.asarray(counts).tolist() for name, counts in row.extra_counts.items()},
         }
-        for row in scored.settled.rows
+        for row in scored.rows
     ]
     content = {
         "result": scored.result,
-        "options": scored.metric.scoring_options(),
-        "origin": asdict(scored.origin),
+        "options": scored.metric.saved_options(),
+        "origin": asdict(scored.provenance),
         "rows": rows,
     }
     write_whole(path, to_json({"kind": KIND, "format": FORMAT, "counts_digest": json_digest(rows), **content}))
@@ -47,18 +48,27 @@ def load_result(path: PathLike) -> Scored:
     try:
         if held["format"] <= FORMAT and json_digest(held["rows"]) == held["counts_digest"]:
             metric = find_metric(held["result"]["metric"])(**held["options"])
-            settled = Settled([_row(row) for row in held["rows"]], held["result"]["system"])
-            return Scored(metric, Origin(**held["origin"]), settled, held["result"])
+            if "images" in held["origin"]:
+                name = held["origin"]["dataset"]
+                if name not in (None, *builder_names()):
+                    held["result"]["signature"] = held["result"]["signature"].replace(
+                        f"|dataset:{name}", "|dataset:own_data"
+                    )
+                held["origin"]["pairs"] = held["origin"].pop("images")
+            return Scored(metric, Provenance(**held["origin"]), [_row(row) for row in held["rows"]], held["result"])
     except (KeyError, TypeError):
         pass
     raise DataError(f"{path} is damaged, or was saved by a newer segdata. Upgrade segdata, or score again.")
 
 
 def _row(held: dict[str, Any]) -> Row:
-    tag = held["episode"] and EpisodeTag._make([*held["episode"][:3], int(held["episode"][3], 16)])
+    tag = held["episode"] and EpisodeTag._make(
+        [*held["episode"][:3], int(held["episode"][3], 16), *(held["episode"][4:] or [None, None])]
+    )
     return Row(
         np.array(held["counts"], np.int64),
         int(held["reference"], 16),
+        extra_counts={name: np.array(counts) for name, counts in held.get("extra_counts", {}).items()},
         id=held["id"],
         group=held["group"],
         unit=held["unit"],

@@ -5,7 +5,7 @@ import pytest
 
 from segdata.metrics import uncertainty
 from segdata.metrics.registry import find_metric
-from segdata.metrics.rows import EpisodeTag, Origin, Row
+from segdata.metrics.rows import EpisodeTag, Provenance, Row
 from segdata.metrics.summary import summarize
 from segdata.metrics.units import Units
 
@@ -48,11 +48,11 @@ def class_rows(random, images, classes, systems=1):
 def coverage_and_rejections(metric, simulate, population, keys):
     """Shares of trials in which the interval held the truth, that of a null difference held 0, and p < 0.05."""
     random = np.random.default_rng(2027)
-    truth, tallies = metric.headline(population(random)[0]), []
+    truth, tallies = metric.measure(population(random)[0]), []
     for _ in range(TRIALS):
-        first, second = (Units(metric, rows) for rows in simulate(random))
+        first, second = (Units(metric.groups[0], rows) for rows in simulate(random))
         ends = uncertainty.intervals(first, resamples=RESAMPLES)
-        gaps = uncertainty.intervals(first, lambda w, a=first, b=second: b.weighted(w) - a.weighted(w), RESAMPLES)
+        gaps = uncertainty.intervals(second, first, RESAMPLES)
         chances = uncertainty.p_values(first, second, RESAMPLES)
         tallies.append(
             [[ends[k][0] <= truth[k] <= ends[k][1], gaps[k][0] <= 0 <= gaps[k][1], chances[k] < 0.05] for k in keys]
@@ -113,7 +113,7 @@ def test_under_20_units_give_their_range_and_say_why():
     [rows] = binary_rows(np.random.default_rng(0), 19, most_images=5)
     for row in rows:
         row.group = row.unit
-    result = summarize(CRACKS, Origin(group="city", unit="city"), rows, intervals=True).result
+    result = summarize(CRACKS, Provenance(group="city", unit="city"), rows, intervals=True).result
     by_city = [scores["fb_iou"] for scores in result["per_city"].values()]
     assert result["intervals"]["fb_iou"] == pytest.approx([min(by_city), max(by_city)])
     assert "range by city, not a 95% interval: there are only 19" in result["interval_basis"]["note"]

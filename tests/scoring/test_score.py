@@ -116,7 +116,7 @@ def test_a_subset_file_as_people_save_it(perfect, tmp_path):
 def test_a_folder_of_references_has_the_same_digest_and_no_known_origin(perfect, tiny):
     stored = segdata.score(perfect, "tiny")["signature"].split("|")
     folder = segdata.score(perfect, references=tiny / "val/mask", metric="cracknex_eval")["signature"].split("|")
-    assert folder[:4] == stored[:4] and (folder[4], stored[4]) == ("dataset:unknown", "dataset:tiny")
+    assert folder[:4] == stored[:4] and (folder[4], stored[4]) == ("dataset:unknown", "dataset:own_data")
 
 
 @pytest.mark.parametrize(

@@ -6,18 +6,22 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from segdata.common import tables
+from segdata.common.tables import Bar, Chart, View, percent, whole
 from segdata.errors import DataError, UsageError, listing
 from segdata.files.entries import Entry, read_entry
 from segdata.files.output import write_whole
 from segdata.files.text import parse_json
 from segdata.masks.classes import IGNORE, MAX_ID, PALETTE_READINGS, ClassRule, Runs
 from segdata.masks.reading import Mask
-from segdata.metrics.base import Metric, Outcome, Settled, ratio
+from segdata.metrics.arithmetic import ratio
+from segdata.metrics.base import Metric, Outcome
 from segdata.metrics.benchmarks import luss_sums
 from segdata.metrics.benchmarks.luss_matching import Matching, fit_matching, read_matching
 from segdata.metrics.binary.metric import IGNORE_HELP
 from segdata.metrics.classes.table import BAND_RATIO, Table, count_table, renumbered
-from segdata.metrics.rows import Row
+from segdata.metrics.groups import Pair, Result, ScoreGroup
+from segdata.metrics.rows import Finished, Row
 from segdata.options import option
 
 SUPERVISIONS = ("unsupervised", "distance_matching", "semi_supervised", "free")
@@ -39,10 +43,9 @@ class LussOptions:
     eight_bit: bool = option(False, "confirm that 8-bit grey masks cut no id above 255", counting=False)
 
 
-class LussMetric(Metric):
-    NAME = "luss_eval"
-    OPTIONS = LussOptions
-    LABELS: ClassVar[dict[str, str]] = {
+class LussScores(ScoreGroup):
+    MASKS = "classes"
+    TITLES: ClassVar[dict[str, str]] = {
         "miou": "mIoU",
         "boundary_miou": "b-mIoU",
         "image_accuracy": "Img-Acc",
@@ -51,9 +54,86 @@ class LussMetric(Metric):
         "miou_without_other": 'mIoU without "other"',
         "boundary_miou_without_other": 'b-mIoU without "other"',
     }
+    CLASS_MEANS = tuple(key for key in TITLES if "miou" in key)
+
+    def statistics(self, rows: Sequence[Row]) -> Any:
+        from scipy.sparse import csr_array, hstack
+
+        table, labels = _kept(rows), self.metric.options.num_classes + 1
+        blocks = [
+            csr_array((table.pixels[chosen].astype(float), (table.image[chosen], ids[chosen])), (len(rows), labels))
+            for chosen, ids in luss_sums.class_terms(table, labels)
+        ]
+        return hstack([*blocks, csr_array(self._image_terms(table, len(rows)))], format="csr")
+
+    def totals(self, rows: Sequence[Row]) -> np.ndarray:
+        """The sums of `statistics`, without the matrix or the import of SciPy."""
+        table = _kept(rows)
+        return np.append(
+            luss_sums.class_sums(table, self.metric.options.num_classes + 1),
+            self._image_terms(table, len(rows)).sum(axis=0),
+        )
+
+    def scores(self, totals: np.ndarray, whole: np.ndarray) -> dict[str, np.ndarray]:
+        found, f_beta, right, images = totals[:, -4:].T
+        scores = {
+            "image_accuracy": ratio(found, images),
+            "f_beta": ratio(f_beta, images),
+            "mask_accuracy": ratio(right, images),
+        }
+        blocks, sample = totals[:, :-4].reshape(len(totals), 2, 3, -1), whole[:-4].reshape(2, 3, -1)
+        for at, key in enumerate(("miou", "boundary_miou")):
+            shared, reference, predicted = blocks[:, at].swapaxes(0, 1)
+            ious = luss_sums.iou(shared, reference, predicted)
+            for name, first in ((key, 0), (f"{key}_without_other", 1)):
+                # A class that the sample lacks scores 0. One that only a resample lacks is left out of the mean.
+                kept = np.count_nonzero(reference[:, first:], axis=1)
+                share = np.count_nonzero(sample[at, 1, first:]) / ious[:, first:].shape[1]
+                scores[name] = ratio(ious[:, first:].sum(axis=1), kept, np.nan if share else 0) * share
+        return scores
+
+    def details(self, rows: Sequence[Row]) -> dict[str, Any]:
+        table, labels = _kept(rows), self.metric.options.num_classes + 1
+        per_class = luss_sums.iou(*luss_sums.class_sums(table, labels)[:3])
+        return {"per_class_iou": per_class.tolist(), **luss_sums.scores_by_size(table, labels)}
+
+    def units_per_class(self, sums: Any) -> float:
+        labels = self.metric.options.num_classes + 1
+        occurs = (sums[:, labels + 1 : 2 * labels] > 0).sum(axis=0)
+        return occurs[occurs > 0].mean() if occurs.any() else np.inf
+
+    @classmethod
+    def views(cls, section: Result, result: Result) -> list[View]:
+        ious, by_size = section["per_class_iou"], section["miou_by_size"]
+        names = result.get("class_names") or ["other", *(f"class {index}" for index in range(1, len(ious)))]
+        classes = [[whole(index), names[index], percent(iou)] for index, iou in enumerate(ious)]
+        sizes = [
+            [size.replace("_", "-"), percent(iou), percent(section["boundary_miou_by_size"][size])]
+            for size, iou in by_size.items()
+        ]
+        return [
+            tables.Table(["Size", "mIoU", "b-mIoU"], sizes, title="By object size"),
+            tables.Table(["Id", "Class", "IoU"], classes, title="By class", ranking=ious),
+            Chart(
+                "mIoU by object size (%)",
+                [Bar(s.replace("_", "-"), iou or 0, percent(iou)) for s, iou in by_size.items()],
+            ),
+            Chart("IoU by class (%)", [Bar(name, iou, percent(iou)) for name, iou in zip(names, ious, strict=True)]),
+        ]
+
+    def _image_terms(self, table: Table, images: int) -> np.ndarray:
+        return luss_sums.image_terms(
+            table, images, self.metric.options.beta_squared, self.metric.options.mask_threshold
+        )
+
+
+class LussMetric(Metric):
+    NAME = "luss_eval"
+    OPTIONS = LussOptions
+    MASKS = "classes"
+    SCORES = (LussScores,)
     IMAGE_SCORE = "mIoU"
     CONFIGS: ClassVar[dict[str, dict[str, Any]]] = {f"s{count}": {"num_classes": count} for count in (50, 300, 919)}
-    CLASS_MEANS = tuple(key for key in LABELS if "miou" in key)
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
@@ -97,102 +177,55 @@ class LussMetric(Metric):
     def definitions(self) -> dict[str, Any]:
         return {"band": BAND_RATIO, **self.scoring_options()}
 
-    def read_reference(self, pixels: Mask) -> Runs:
+    def read_reference(self, mask: Mask) -> Runs:
         if not self._classes:
             raise UsageError(
                 "luss_eval needs the number of classes: give `num_classes`, or load it as s50, s300 or s919."
             )
-        return self._reference_rule.read_reference(pixels)
+        return self._reference_rule.read_reference(mask)
 
-    def read_prediction(self, pixels: Mask, reference: Runs) -> Runs:
-        runs = self._prediction_rule.read(pixels)
+    def read_prediction(self, mask: Mask, reference: Runs) -> Runs:
+        runs = self._prediction_rule.read(mask)
         return runs.relabelled(self._joined[runs.labels]) if self._merges else runs
 
-    def count(self, prediction: Runs, reference: Runs, tile: Mapping[str, Any]) -> Row:
+    def count(self, pair: Pair) -> Row:
+        prediction, reference = pair.prediction, pair.reference
         return Row(count_table(prediction, reference), reference.digest(), prediction.mark, reference.mark)
 
-    def settle(self, rows: list[Row]) -> Settled:
-        self._prediction_rule.check_marks(((row.name, row.prediction_mark) for row in rows), "predictions")
-        self._reference_rule.check_marks(((row.name, row.reference_mark) for row in rows), "references")
+    def finish(self, rows: list[Row]) -> Finished:
+        self._prediction_rule.check_marks(((row.name, row.prediction_encoding) for row in rows), "predictions")
+        self._reference_rule.check_marks(((row.name, row.reference_encoding) for row in rows), "references")
         table, matching, extra = Table.of([row.counts for row in rows]), self._matching, {}
         if self.options.match == "fit":
             matching, extra["match_total"] = fit_matching(table, self._classes)
         self._check_ids(table, rows, matching)
         system = {"match": matching.source if matching else "none", "supervision": self.options.supervision}
         if matching is None:
-            return Settled(rows, system)
+            return Finished(rows, system)
         if self.options.save_match is not None:
             write_whole(self.options.save_match, matching.dumps())
         new_ids = matching.new_ids(self._classes)
-        matched = [replace(row, counts=renumbered(row.counts, new_ids), extra=new_ids) for row in rows]
-        return Settled(matched, system, {**extra, "match": matching.as_dict()})
-
-    def statistics(self, rows: Sequence[Row]) -> Any:
-        from scipy.sparse import csr_array, hstack
-
-        table, labels = _kept(rows), self._classes + 1
-        blocks = [
-            csr_array((table.pixels[chosen].astype(float), (table.image[chosen], ids[chosen])), (len(rows), labels))
-            for chosen, ids in luss_sums.class_terms(table, labels)
-        ]
-        return hstack([*blocks, csr_array(self._image_terms(table, len(rows)))], format="csr")
-
-    def totals(self, rows: Sequence[Row]) -> np.ndarray:
-        """The sums of `statistics`, without the matrix or the import of SciPy."""
-        table = _kept(rows)
-        return np.append(
-            luss_sums.class_sums(table, self._classes + 1), self._image_terms(table, len(rows)).sum(axis=0)
-        )
-
-    def scores(self, totals: np.ndarray, whole: np.ndarray) -> dict[str, np.ndarray]:
-        found, f_beta, right, images = totals[:, -4:].T
-        scores = {
-            "image_accuracy": ratio(found, images),
-            "f_beta": ratio(f_beta, images),
-            "mask_accuracy": ratio(right, images),
-        }
-        blocks, sample = totals[:, :-4].reshape(len(totals), 2, 3, -1), whole[:-4].reshape(2, 3, -1)
-        for at, key in enumerate(("miou", "boundary_miou")):
-            shared, reference, predicted = blocks[:, at].swapaxes(0, 1)
-            ious = luss_sums.iou(shared, reference, predicted)
-            for name, first in ((key, 0), (f"{key}_without_other", 1)):
-                # A class that the sample lacks scores 0. One that only a resample lacks is left out of the mean.
-                kept = np.count_nonzero(reference[:, first:], axis=1)
-                share = np.count_nonzero(sample[at, 1, first:]) / ious[:, first:].shape[1]
-                scores[name] = ratio(ious[:, first:].sum(axis=1), kept, np.nan if share else 0) * share
-        return scores
-
-    def details(self, rows: Sequence[Row]) -> dict[str, Any]:
-        table, labels = _kept(rows), self._classes + 1
-        per_class = luss_sums.iou(*luss_sums.class_sums(table, labels)[:3])
-        return {"per_class_iou": per_class.tolist(), **luss_sums.scores_by_size(table, labels)}
+        matched = [replace(row, counts=renumbered(row.counts, new_ids), held={"new_ids": new_ids}) for row in rows]
+        return Finished(matched, system, {**extra, "match": matching.as_dict()})
 
     def image_scores(self, rows: Sequence[Row]) -> np.ndarray:
         return luss_sums.image_miou(_kept(rows), len(rows))
 
-    def units_per_class(self, sums: Any) -> float:
-        labels = self._classes + 1
-        occurs = (sums[:, labels + 1 : 2 * labels] > 0).sum(axis=0)
-        return occurs[occurs > 0].mean() if occurs.any() else np.inf
-
     def is_blank(self, row: Row) -> bool:
         return not _kept([row]).reference.any()
 
-    def outcomes(self, prediction: Mask, reference: Mask, row: Row, settled: Settled) -> np.ndarray:
-        runs = self.read_reference(reference)
-        guess, truth = self.read_prediction(prediction, runs).dense(), runs.dense()
-        guess = guess if row.extra is None else row.extra[guess]
+    def outcomes(self, pair: Pair, row: Row) -> np.ndarray:
+        guess, truth = pair.prediction.dense(), pair.reference.dense()
+        if "new_ids" in row.held:
+            guess = row.held["new_ids"][guess]
         cases = {
             Outcome.IGNORED: truth == IGNORE,
             Outcome.BACKGROUND: (truth == 0) & (guess == 0),
-            Outcome.HIT: truth == guess,
-            Outcome.MISS: guess == 0,
-            Outcome.FALSE_ALARM: truth == 0,
+            Outcome.TRUE_POSITIVE: truth == guess,
+            Outcome.FALSE_NEGATIVE: guess == 0,
+            Outcome.FALSE_POSITIVE: truth == 0,
         }
         return np.select(list(cases.values()), list(cases), Outcome.WRONG_CLASS)
-
-    def _image_terms(self, table: Table, images: int) -> np.ndarray:
-        return luss_sums.image_terms(table, images, self.options.beta_squared, self.options.mask_threshold)
 
     def _check_ids(self, table: Table, rows: list[Row], matching: Matching | None) -> None:
         allowed = np.zeros(MAX_ID + 1, bool)

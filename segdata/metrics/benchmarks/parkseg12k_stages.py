@@ -2,9 +2,8 @@
 
 import zlib
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -16,6 +15,7 @@ from segdata.geo.sheets import Sheet, arrange
 from segdata.geo.tracing import trace
 from segdata.masks.binary import BinaryMask
 from segdata.metrics.binary.counts import count_binary
+from segdata.metrics.groups import Pair
 from segdata.metrics.rows import Row
 
 
@@ -30,11 +30,12 @@ class HeldPair:
     ignored: bytes | None
 
     @classmethod
-    def of(cls, prediction: BinaryMask, reference: BinaryMask, tile: Mapping[str, Any]) -> "HeldPair":
+    def of(cls, pair: Pair) -> "HeldPair":
+        prediction, reference = pair.prediction, pair.reference
         height, width = reference.foreground.shape
-        grid = Grid.of_file(tile["file"], width, height) if "file" in tile else Grid.of_row(tile, width, height)
+        grid = pair.reference_mask.grid or Grid.of_row(pair.columns, width, height)
         ignored = None if reference.ignored is None else _squeeze(reference.ignored)
-        return cls(grid, bool(tile), _squeeze(prediction.foreground), _squeeze(reference.foreground), ignored)
+        return cls(grid, bool(pair.columns), _squeeze(prediction.foreground), _squeeze(reference.foreground), ignored)
 
     def prediction(self) -> np.ndarray:
         return self._expand(self.predicted)
@@ -51,7 +52,7 @@ class HeldPair:
 def recount_by_stage(rows: Sequence[Row], options: PostprocessOptions) -> dict[str, list[Row]]:
     """The rows as they came, under "raw", and after each step. The last hold the cleaned masks."""
     chosen = options.chosen()
-    if options.pixel_size is None and any(row.episode and not row.extra.is_described for row in rows):
+    if options.pixel_size is None and any(row.episode and not row.held["pair"].is_described for row in rows):
         raise UsageError(
             "An episode does not bring its tile's coordinates. Post-process episodes with "
             "`segdata score --episodes`, or give `pixel_size` to treat each tile on its own."
@@ -63,21 +64,23 @@ def recount_by_stage(rows: Sequence[Row], options: PostprocessOptions) -> dict[s
         runs[row.episode and (row.episode.shots, row.episode.seed)][row.id or f"pair {place}"] = place
     work: list[tuple[Sheet, dict[str, int]]] = []
     for places in runs.values():
-        sheets, _ = arrange({tile: rows[place].extra.grid for tile, place in places.items()}, chosen.pixel_size)
+        sheets, _ = arrange({tile: rows[place].held["pair"].grid for tile, place in places.items()}, chosen.pixel_size)
         work += [(sheet, places) for sheet in sheets]
     cleaner = Cleaner(chosen, [sheet for sheet, _ in work])
     stages = {stage: list(rows) for stage in ("raw", *chosen.steps)}
     for sheet, places in work:
-        lots = sheet.join({tile: trace(rows[places[tile]].extra.prediction()) for tile in sheet.tiles})
+        lots = sheet.join({tile: trace(rows[places[tile]].held["pair"].prediction()) for tile in sheet.tiles})
         burners = {step: sheet.burner(cleaned) for step, cleaned in cleaner.stages(lots, sheet)}
         for tile in sheet.tiles:
             row = rows[places[tile]]
-            reference = row.extra.reference()
+            reference = row.held["pair"].reference()
             for step, burner in burners.items():
                 mask = burner(tile)
-                held = replace(row.extra, predicted=_squeeze(mask)) if step == chosen.steps[-1] else None
+                held = dict(row.held)
+                if step == chosen.steps[-1]:
+                    held["pair"] = replace(row.held["pair"], predicted=_squeeze(mask))
                 counts = count_binary(BinaryMask(mask), reference).counts
-                stages[step][places[tile]] = replace(row, counts=counts, extra=held)
+                stages[step][places[tile]] = replace(row, counts=counts, held=held)
     return stages
 
 

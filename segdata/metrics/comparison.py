@@ -1,0 +1,107 @@
+"""Two systems on the same images: the difference in each score, its interval, and a paired test."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, TypedDict
+
+import numpy as np
+
+from segdata.errors import DataError, listing
+from segdata.metrics import uncertainty
+from segdata.metrics.base import Metric
+from segdata.metrics.groups import ScoreGroup
+from segdata.metrics.rows import Row, by_shots
+from segdata.metrics.signature import conflicts
+from segdata.metrics.summary import Scored, interval_basis, nest_sections
+from segdata.metrics.units import Units
+
+# How many of the images that gained most, and of those that lost most, are named.
+MOVERS = 5
+
+
+class Difference(TypedDict):
+    """One score of systems A and B. The difference is B minus A."""
+
+    a: float | None
+    b: float | None
+    difference: float | None
+    interval: list[float | None]
+    p_value: float | None
+
+
+def compare_scored(a: Scored, b: Scored) -> dict[str, Any]:
+    """A `Difference` under each key that both results have (under `by_shots` for episodes), and what was compared."""
+    if found := conflicts(a.result["signature"], b.result["signature"]):
+        raise DataError(f"These scores do not compare, as their signatures differ in{listing(found)}")
+    # The side that knows its dataset also knows which images depend on each other.
+    known, other = (b, a) if b.provenance.dataset and not a.provenance.dataset else (a, b)
+    shared = [group.NAME for group in known.metric.added if group.NAME in {each.NAME for each in other.metric.added}]
+    groups = [group for group in known.metric.groups if group not in known.metric.added or group.NAME in shared]
+    rows_a, rows_b = _paired_rows(a, b)
+    sections = {}
+    for shots, rows in by_shots(known.rows).items():
+        part_a = [replace(rows_a[row.key], unit=row.unit) for row in rows]
+        part_b = [replace(rows_b[row.key], unit=row.unit) for row in rows]
+        section: dict[str, Any] = {}
+        for group in groups:
+            section |= _differences(group, part_a, part_b)
+        section |= _movers(known.metric, part_a, part_b)
+        sections[shots] = section | {"interval_basis": interval_basis(known.provenance, rows)}
+
+    result = nest_sections(sections)
+    for key in ("images", "metric", "dataset", "config", "split", "complete", "signature"):
+        result[key] = known.result[key]
+    system_a, system_b = a.result["system"], b.result["system"]
+    return result | {
+        "score_groups": shared,
+        "caveats": list(dict.fromkeys([*known.result["caveats"], *other.result["caveats"]])),
+        "system": {"a": system_a, "b": system_b},
+        "system_differences": [key for key in system_a | system_b if system_a.get(key) != system_b.get(key)],
+    }
+
+
+def _paired_rows(a: Scored, b: Scored) -> tuple[dict[str | None, Row], dict[str | None, Row]]:
+    rows_a, rows_b = {row.key: row for row in a.rows}, {row.key: row for row in b.rows}
+    unpaired = [
+        str(key)
+        for key in rows_a | rows_b
+        if key not in rows_a or key not in rows_b or rows_a[key].reference_digest != rows_b[key].reference_digest
+    ]
+    if unpaired:
+        raise DataError(f"These are not the same image or episode in both results:{listing(unpaired)}")
+    return rows_a, rows_b
+
+
+def _differences(group: ScoreGroup, a: Sequence[Row], b: Sequence[Row]) -> dict[str, Difference]:
+    units_a, units_b = Units(group, a), Units(group, b)
+    scores_a, scores_b = group.measure(a), group.measure(b)
+    intervals = uncertainty.intervals(units_b, baseline=units_a)
+    p_values = uncertainty.p_values(units_a, units_b)
+    differences = {}
+    for key in group.TITLES:
+        before, after = scores_a[key], scores_b[key]
+        difference = None if before is None or after is None else after - before
+        differences[key] = Difference(
+            a=before, b=after, difference=difference, interval=intervals[key], p_value=p_values[key]
+        )
+    return differences
+
+
+def _movers(metric: Metric, a: Sequence[Row], b: Sequence[Row]) -> dict[str, list[dict[str, Any]]]:
+    """The images on which B gained most and lost most. A query's score is the mean of its episodes'."""
+    ids, image_of_row = np.unique([str(row.id) for row in a], return_inverse=True)
+
+    def by_image(rows: Sequence[Row]) -> np.ndarray:
+        return np.bincount(image_of_row, np.nan_to_num(metric.image_scores(rows))) / np.bincount(image_of_row)
+
+    before, after = by_image(a), by_image(b)
+    change = after - before
+
+    def largest(gains: np.ndarray) -> list[dict[str, Any]]:
+        return [
+            {"id": str(ids[at]), "a": float(before[at]), "b": float(after[at]), "difference": float(change[at])}
+            for at in np.argsort(-gains, kind="stable")[:MOVERS]
+            if gains[at] > 0
+        ]
+
+    return {"gained": largest(change), "lost": largest(-change)}

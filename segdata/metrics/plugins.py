@@ -1,0 +1,34 @@
+"""What installed packages offer under an entry-point group, and the groups of scores among it."""
+
+from functools import cache
+from importlib.metadata import EntryPoints, entry_points
+from typing import Any
+
+from segdata.errors import require_choice
+from segdata.metrics.groups import MaskKind, ScoreGroup
+
+SCORES = "segdata.scores"
+
+
+@cache
+def installed(group: str) -> EntryPoints:
+    """Looked up once, as that reads a file of every installed package."""
+    return entry_points(group=group)
+
+
+def load_plugin(group: str, kind: str, name: str) -> Any:
+    """The class of this name. `kind` says what it is, in the message for a name that is not known."""
+    if name not in installed(group).names:
+        installed.cache_clear()  # it may have been installed since
+        require_choice(kind, name, sorted(installed(group).names))
+    return installed(group)[name].load()
+
+
+def find_score_group(name: str) -> type[ScoreGroup]:
+    return load_plugin(SCORES, "group of scores", name)
+
+
+def groups_that_fit(metric: str, masks: MaskKind) -> list[type[ScoreGroup]]:
+    """Every group that can be added to a metric. This imports them all, so it is for help and for messages."""
+    groups = [find_score_group(name) for name in sorted(installed(SCORES).names)]
+    return [group for group in groups if group.fits(metric, masks)]
