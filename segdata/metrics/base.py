@@ -124,9 +124,7 @@ class Metric(ABC):
 
     def reduce_logits(self, logits: Any, reference: Mask) -> Mask:
         """A model's logits as a prediction of the reference's size, for `read_prediction`."""
-        from segdata.masks.logits import reduce_logits
-
-        return reduce_logits(logits, reference.values.shape[:2])
+        raise UsageError(f"{self.NAME} does not take logits.")
 
     @abstractmethod
     def count(self, pair: Pair) -> Row:
