@@ -12,6 +12,7 @@ from PIL import Image
 from rasterio.enums import ColorInterp
 from rasterio.warp import transform
 
+from segdata.files.tree import Sources
 from segdata.geo.grid import Grid, Transform
 
 UTM = Grid(64, 64, "EPSG:32612", Transform(0.5, 0, 415_000, 0, -0.5, 3_698_000))
@@ -36,6 +37,10 @@ def write_tiff(path, pixels, grid=UTM, colours=None, descriptions=None, **profil
             file.descriptions = descriptions
         file.write(bands)
     return path
+
+
+def entry_of(path):
+    return Sources(path).files[0]
 
 
 def read_tiff(path):

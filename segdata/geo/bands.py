@@ -2,15 +2,25 @@
 
 import re
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
 
 from segdata.errors import DataError, UsageError
+
+if TYPE_CHECKING:
+    from segdata.geo.rasters import Raster
 
 BANDS = ("red", "green", "blue", "nir")
 SKIP = "skip"
 _SPELLINGS = {
-    **{spelling: band for band in BANDS for spelling in (band, band[0])},
-    **dict.fromkeys(("ir", "infrared", "nearinfrared", "nearir"), "nir"),
+    **dict.fromkeys(("r", "red"), "red"),
+    **dict.fromkeys(("g", "green"), "green"),
+    **dict.fromkeys(("b", "blue"), "blue"),
+    **dict.fromkeys(("n", "nir", "ir", "infrared", "nearinfrared", "nearir"), "nir"),
 }
+_SAMPLE_SIDE, _SAMPLES = 256, 16
+_MOST_PARTLY_TRANSPARENT = 0.2  # a feathered edge
 
 
 def parse_bands(bands: str | Sequence[str]) -> tuple[str, ...]:
@@ -19,7 +29,8 @@ def parse_bands(bands: str | Sequence[str]) -> tuple[str, ...]:
     if len(words) == 1 and set(words[0]) <= set("rgbn"):
         words = list(words[0])
     names = tuple(_SPELLINGS.get(word, word) for word in words)
-    if sorted(name for name in names if name not in (SKIP, "nir")) != sorted(BANDS[:3]) or names.count("nir") > 1:
+    visible = [name for name in names if name not in (SKIP, "nir")]
+    if sorted(visible) != sorted(BANDS[:3]) or names.count("nir") > 1:
         raise UsageError(
             f"--bands {','.join(words)} must name each band in the file's order, with red, green, blue and "
             f"nir once each and {SKIP!r} for any other: blue,green,red,nir for example."
@@ -28,7 +39,7 @@ def parse_bands(bands: str | Sequence[str]) -> tuple[str, ...]:
 
 
 def band_numbers(
-    name: str,
+    name: str | None,
     descriptions: Sequence[str | None],
     colours: Sequence[str],
     given: Sequence[str] | None,
@@ -42,14 +53,16 @@ def band_numbers(
     wanted = BANDS if with_nir else BANDS[:3]
     if len(colours) < len(wanted):
         raise DataError(
-            f"{name} has {len(colours)} band(s), and {', '.join(wanted)} are needed. "
-            "NIR may also be a file of the same name in a nir/ folder beside images/."
+            f"has {len(colours)} band(s), and {', '.join(wanted)} are needed. "
+            "NIR may also be a file of the same name in a nir/ folder beside images/.",
+            name,
         )
     if given is not None:
         if len(given) != len(colours) or not set(wanted) <= set(given):
             raise DataError(
-                f"{name} has {len(colours)} bands, and --bands is {','.join(given)}. "
-                f"Name every band, {', '.join(wanted)} among them."
+                f"has {len(colours)} bands, and --bands is {','.join(given)}. "
+                f"Name every band, {', '.join(wanted)} among them.",
+                name,
             )
         return [given.index(band) + 1 for band in wanted]
     described = [_described(text) for text in descriptions]
@@ -59,10 +72,33 @@ def band_numbers(
     if any(names.count(band) != 1 for band in wanted):
         tags = ", ".join(text or colour for text, colour in zip(descriptions, colours, strict=True))
         raise DataError(
-            f"The tags of {name} ({tags}) do not say which band is which. Give the file's order "
-            "with --bands: red,green,blue,nir for NAIP, blue,green,red,nir for most satellites."
+            f"has tags ({tags}) that do not say which band is which. Give the file's order "
+            "with --bands: red,green,blue,nir for NAIP, blue,green,red,nir for most satellites.",
+            name,
         )
     return [names.index(band) + 1 for band in wanted]
+
+
+def is_transparency(raster: "Raster", band: int) -> bool | None:
+    """Whether a band that is tagged as alpha really is, or None if it holds only 0.
+
+    GDAL tags any fourth 8-bit band so, NAIP's NIR included. Where a real alpha is not 0, nearly all of it is opaque.
+    """
+    if _described(raster.dataset.descriptions[band - 1]) == "nir":
+        return False
+    windows = list(raster.grid.windows(_SAMPLE_SIDE, _SAMPLE_SIDE))
+    samples = []
+    for index in np.random.default_rng(0).permutation(len(windows)):
+        values = raster.read([band], windows[index])
+        if values.any():
+            samples.append(values[values != 0])
+        if len(samples) == _SAMPLES:
+            break
+    if not samples:
+        return None
+    shown = np.concatenate(samples)
+    opaque = shown.max()
+    return bool(opaque in (1, 255, 65_535) and np.mean(shown != opaque) < _MOST_PARTLY_TRANSPARENT)
 
 
 def _described(text: str | None) -> str | None:

@@ -11,6 +11,7 @@ import numpy as np
 from segdata.errors import DataError
 
 SAME_PLACE_PIXELS = 0.02
+_POINTS_A_SIDE = 17
 Window = tuple[int, int, int, int]  # column, row, width, height
 
 
@@ -115,6 +116,18 @@ class Grid:
     def corners(self) -> np.ndarray:
         """The outline in pixels, as (column, row) pairs."""
         return np.array([[0, 0], [self.width, 0], [self.width, self.height], [0, self.height]], float)
+
+    def outline(self, inset: float = 0) -> np.ndarray:
+        """Points round the grid, this many pixels inside it. A straight side is a curve in another CRS."""
+        corners = self.corners() + inset * np.array([[1, 1], [-1, 1], [-1, -1], [1, -1]])
+        sides = np.linspace(corners, np.roll(corners, -1, axis=0), _POINTS_A_SIDE, endpoint=False, axis=1)
+        return sides.reshape(-1, 2)
+
+    def outline_in(self, crs: str | None) -> np.ndarray:
+        """The outline in a CRS's coordinates."""
+        from segdata.geo.crs import reproject
+
+        return reproject(self.to_map(self.outline()), self.crs, crs)
 
     def to_map(self, pixels: np.ndarray) -> np.ndarray:
         matrix = np.reshape(self.transform, (2, 3))

@@ -176,9 +176,14 @@ def grid_of(source: Entry | bytes) -> Grid:
         return raster.grid
 
 
+def is_readable_in_place(entry: Entry) -> bool:
+    """Whether GDAL can open the file where it lies. It takes no name that is not UTF-8."""
+    return entry.on_disk and entry.file.encode("utf-8", "replace").decode() == entry.file
+
+
 def local_path(entry: Entry, stack: ExitStack) -> str:
     """A path at which rasterio finds the file, and its sidecars beside it, until the stack closes."""
-    if entry.on_disk and _is_utf8(entry.file):
+    if is_readable_in_place(entry):
         return str(Path(entry.file).absolute())
     if entry.size > _READ_WHOLE_BYTES:
         return str(copied_out(entry, stack))
@@ -224,8 +229,3 @@ def _prj_text(entry: Entry) -> str | None:
         if sidecar.suffix == ".prj":
             return read_entry(sidecar).decode("utf-8-sig", "replace").strip() or None
     return None
-
-
-def _is_utf8(path: str) -> bool:
-    """GDAL takes no other kind of name."""
-    return path.encode("utf-8", "replace").decode() == path

@@ -1,14 +1,14 @@
 """Masks to polygons and back. Polygons are arrays of shapely objects, in (column, row) pixels."""
 
-import threading
 from itertools import chain
 
+import msgspec
 import numpy as np
 import shapely
 from rasterio import Affine, features
 
-# rasterio silences every warning while it traces. Two threads at once can leave them silenced for good.
-_ONE_AT_A_TIME = threading.Lock()
+from segdata.geo.grid import Window
+from segdata.geo.warping import WRAPPING_ARRAYS
 
 
 def trace(mask: np.ndarray) -> np.ndarray:
@@ -25,7 +25,7 @@ def trace(mask: np.ndarray) -> np.ndarray:
     short = mask[rows[:-1]].take(columns[:-1], axis=1)
     # Mirrored, because rasterio warns about an identity transform.
     shapes = features.shapes(short.view(np.uint8), short, 4, Affine(1, 0, 1, 0, -1, 0))
-    with _ONE_AT_A_TIME:
+    with WRAPPING_ARRAYS:
         polygons = [shape["coordinates"] for shape, _ in shapes]
     rings = list(chain.from_iterable(polygons))
     x, y = np.fromiter(chain.from_iterable(chain.from_iterable(rings)), float).astype(int).reshape(-1, 2).T
@@ -56,6 +56,20 @@ def burn(polygons: np.ndarray, width: int, height: int) -> np.ndarray:
     starts[1:] = np.maximum(starts[1:], ends[:-1])  # where polygons overlap
     lengths = np.diff(np.stack([starts, ends], axis=1).ravel(), prepend=0, append=width * height)
     return np.repeat(np.arange(len(lengths)) % 2 == 1, lengths).reshape(height, width)
+
+
+def burn_values(polygons: np.ndarray, values: np.ndarray, background: int, window: Window) -> np.ndarray:
+    """A window in which each pixel has the value of the last polygon that holds its centre."""
+    column, row, width, height = window
+    burnt = np.full((height, width), background, values.dtype)
+    filled = ~shapely.is_empty(polygons)
+    if filled.any():
+        # Text is the quickest way from shapely to the nested lists that rasterio takes.
+        shapes = map(msgspec.json.decode, shapely.to_geojson(polygons[filled]))
+        with WRAPPING_ARRAYS:
+            pairs = zip(shapes, values[filled].tolist(), strict=True)
+            features.rasterize(pairs, out=burnt, transform=Affine.translation(column, row))
+    return burnt
 
 
 def polygon_parts(geometries: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
-"""Reading polygons and lines from GeoJSON, GeoPackage, FlatGeobuf and shapefiles."""
+"""Reading polygons and lines from GeoJSON, GeoPackage, FlatGeobuf and shapefiles, zipped or not."""
 
-import io
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,14 +11,17 @@ import pyogrio
 import shapely
 from pyogrio.errors import DataLayerError, DataSourceError
 
-from segdata.errors import DataError
-from segdata.files.text import parse_json
+from segdata.errors import DataError, about, listing
+from segdata.files.entries import Entry
+from segdata.files.layouts import VECTOR_SUFFIXES
+from segdata.files.tree import Sources
 from segdata.geo.crs import LONLAT, reproject
+from segdata.geo.geojson_check import EMPTY_COLLECTION, check_geojson
 from segdata.geo.grid import Grid
+from segdata.geo.rasters import copied_out, is_readable_in_place
 
-JSON_SUFFIXES = (".geojson", ".json", ".geojsonl", ".geojsons")
-VECTOR_SUFFIXES = (*JSON_SUFFIXES, ".gpkg", ".fgb", ".shp")
-_HAND_EDITED_BYTES = 2_000_000
+JSON_LINES_SUFFIXES = (".geojsonl", ".geojsons")
+JSON_SUFFIXES = (".geojson", ".json", *JSON_LINES_SUFFIXES)
 
 
 @dataclass(frozen=True)
@@ -32,99 +35,114 @@ class Features:
 
     def of_dimension(self, dimension: int) -> "Features":
         """The lines (1) or the polygons (2), a part at a time. A file with none of them is a mix-up."""
-        members, owners = shapely.get_parts(self.geometries, return_index=True)
-        parts, within = shapely.get_parts(members, return_index=True)
-        keep = (shapely.get_dimensions(parts) == dimension) & ~shapely.is_empty(parts)
-        if len(parts) and not keep.any():
+        members, feature_of_member = shapely.get_parts(self.geometries, return_index=True)
+        parts, member_of_part = shapely.get_parts(members, return_index=True)
+        filled = ~shapely.is_empty(parts)
+        keep = filled & (shapely.get_dimensions(parts) == dimension)
+        if filled.any() and not keep.any():
             wanted = "polygons" if dimension == 2 else "lines"
-            raise DataError(f"{self.name} holds {parts[0].geom_type}s, and {wanted} are needed here.")
-        fields = {name: values[owners[within][keep]] for name, values in self.fields.items()}
+            raise DataError(f"holds {parts[filled][0].geom_type}s, and {wanted} are needed here.", self.name)
+        features = feature_of_member[member_of_part[keep]]
+        fields = {name: values[features] for name, values in self.fields.items()}
         return Features(self.name, self.crs, parts[keep], fields)
+
+    def field(self, name: str) -> np.ndarray:
+        """An attribute's values, by its name in any case."""
+        values = self.fields.get(name.strip().lower())
+        if values is None and len(self.geometries):
+            raise DataError(f"has no field {name!r}. It has: {', '.join(self.fields) or '(none)'}.", self.name)
+        return np.empty(0) if values is None else values
 
 
 def in_pixels(geometries: np.ndarray, crs: str, grid: Grid) -> np.ndarray:
+    """Geometries in this CRS, as (column, row) on the grid."""
     return shapely.transform(geometries, lambda points: grid.to_pixels(reproject(points, crs, grid.crs)))
 
 
-def read_features(
-    source: Path | bytes, name: str | None = None, near: Sequence[Sequence[float]] | None = None
-) -> Features:
-    """Every feature, or only those that touch the lon/lat boxes in `near`."""
-    name = name or str(source)
+def read_features(source: Path | Entry, *, near: Sequence[Sequence[float]] | None = None) -> Features:
+    """Every feature that has a geometry, or only those that touch the lon/lat boxes in `near`."""
+    name = source.path if isinstance(source, Entry) else str(source)
     if not name.lower().endswith((*VECTOR_SUFFIXES, ".zip")):
-        raise DataError(f"{name} is not a vector file that segdata reads: {', '.join(VECTOR_SUFFIXES)}.")
-    if isinstance(source, Path) and not source.is_file():
-        raise DataError(f"{name} does not exist. Check the path.")
-    try:
-        if not name.lower().endswith(JSON_SUFFIXES):
-            _require_one_layer(source, name)
-        elif name.lower().endswith(JSON_SUFFIXES[:2]):
-            _require_every_feature(source, name)
-        # Asking for the CRS first would parse a GeoJSON twice, and it is nearly always lon/lat.
-        found = _read(source, name, None if near is None else _region(near, LONLAT))
-        if near is not None and found.crs != LONLAT:
-            found = _read(source, name, _region(near, found.crs))
-        if found.crs == LONLAT:
-            _require_degrees(source, found)
-        return found
-    except (DataSourceError, DataLayerError, shapely.errors.GEOSException, UnicodeDecodeError) as error:
-        raise DataError(f"{name} cannot be read as a vector file: {error}") from None
+        raise DataError(f"is not a vector file that segdata reads: {', '.join(VECTOR_SUFFIXES)}.", name)
+    with ExitStack() as stack:
+        if isinstance(source, Path):
+            source = _only_vector_file(source, stack)
+        if source.size == 0:
+            advice = f"A file with no features holds {EMPTY_COLLECTION}." if source.suffix in JSON_SUFFIXES else ""
+            raise DataError(f"is empty (0 bytes). Export it again. {advice}".strip(), name)
+        path = Path(source.file).absolute() if is_readable_in_place(source) else copied_out(source, stack)
+        if source.suffix in JSON_SUFFIXES:
+            check_geojson(path, name, by_line=source.suffix in JSON_LINES_SUFFIXES)
+        try:
+            with about(name):
+                return _read_near(path, name, None if source.suffix in JSON_SUFFIXES else _only_layer(path), near)
+        except (DataSourceError, DataLayerError, shapely.errors.GEOSException, UnicodeDecodeError) as error:
+            # After the semicolon, GDAL gives advice on drivers that does not apply here.
+            reason = str(error).partition(";")[0].replace(str(path), source.name)
+            raise DataError(f"cannot be read as a vector file ({reason}). Export or fetch it again.", name) from None
 
 
-def _read(source: Path | bytes, name: str, region: Any) -> Features:
-    about, _, wkb, values = pyogrio.raw.read(source, mask=region, force_2d=True, datetime_as_string=True)
-    if wkb is None or about["crs"] is None:
-        lacking = "geometries" if wkb is None else "CRS (a shapefile keeps it in the .prj beside it)"
-        raise DataError(f"{name} has no {lacking}. Export it again with one.")
+def _only_vector_file(path: Path, stack: ExitStack) -> Entry:
+    if not path.is_file():
+        raise DataError("does not exist. Check the path.", str(path))
+    found = [entry for entry in stack.enter_context(Sources(path)).files if entry.suffix in VECTOR_SUFFIXES]
+    if len(found) != 1:
+        names = listing(entry.name for entry in found)
+        raise DataError(
+            f"holds {len(found)} vector files, and one is needed. Unpack it, and name one.{names}", str(path)
+        )
+    return found[0]
+
+
+def _only_layer(path: Path) -> str:
+    """Tables without geometry, such as the styles that QGIS saves, are not layers."""
+    layers = [layer for layer, geometry_type in pyogrio.list_layers(path) if geometry_type is not None]
+    if not layers:
+        raise DataError("has no layer with geometries. Export it again.")
+    if len(layers) > 1:
+        raise DataError(f"has the layers {', '.join(layers)}. Export the one you mean to its own file.")
+    return layers[0]
+
+
+def _read_near(path: Path, name: str, layer: str | None, near: Sequence[Sequence[float]] | None) -> Features:
+    # Asking for the CRS first would parse a GeoJSON twice, and it is nearly always lon/lat.
+    found = _read(path, name, layer, None if near is None else _region(near, LONLAT))
+    if near is not None and found.crs != LONLAT:
+        found = _read(path, name, layer, _region(near, found.crs))
+    if found.crs == LONLAT:
+        _require_degrees(path, layer, found)
+    return found
+
+
+def _read(path: Path, name: str, layer: str | None, region: Any) -> Features:
+    info, _, wkb, columns = pyogrio.raw.read(path, layer=layer, mask=region, force_2d=True, datetime_as_string=True)
+    if info["crs"] is None:
+        raise DataError("has no CRS (a shapefile keeps it in the .prj beside it). Export it again with one.")
     geometries = shapely.from_wkb(wkb, on_invalid="fix")
-    if (missing := shapely.is_missing(geometries)).any():
-        raise DataError(f"Feature {missing.argmax() + 1} of {name} has no readable geometry. Mend or remove it.")
-    crs = LONLAT if about["crs"] in ("EPSG:4979", "OGC:CRS84") else about["crs"]
-    fields = {field.strip().lower(): column for field, column in zip(about["fields"], values, strict=True)}
-    return Features(name, crs, geometries, fields)
+    placed = ~shapely.is_missing(geometries)  # editing in a GIS leaves features with no geometry
+    crs = LONLAT if info["crs"] in ("EPSG:4979", "OGC:CRS84") else info["crs"]
+    fields = {field.strip().lower(): column[placed] for field, column in zip(info["fields"], columns, strict=True)}
+    return Features(name, crs, geometries[placed], fields)
 
 
 def _region(bboxes: Sequence[Sequence[float]], crs: str) -> Any:
+    """One geometry in this CRS that covers these lon/lat boxes."""
     boxes = np.array(bboxes, float).reshape(-1, 4)
-    wraps = boxes[:, 0] > boxes[:, 2]
+    wraps = boxes[:, 0] > boxes[:, 2]  # across the antimeridian, and so looked for on both of its sides
     boxes = np.concatenate([boxes[~wraps], boxes[wraps] + [0, 0, 360, 0], boxes[wraps] - [360, 0, 0, 0]])
     merged = shapely.envelope(shapely.get_parts(shapely.union_all(shapely.box(*boxes.T))))
     moved = shapely.transform(shapely.segmentize(merged, 0.05), lambda points: reproject(points, LONLAT, crs))
     return shapely.union_all(shapely.envelope(moved))
 
 
-def _require_one_layer(source: Path | bytes, name: str) -> None:
-    layers = [layer for layer, _ in pyogrio.list_layers(source)]
-    if len(layers) > 1:
-        raise DataError(f"{name} has the layers {', '.join(layers)}. Export the one you mean to its own file.")
-
-
-def _require_every_feature(source: Path | bytes, name: str) -> None:
-    """GDAL skips a malformed feature without a word. A large file is parsed only if a count of words hints at one."""
-    with open(source, "rb") if isinstance(source, Path) else io.BytesIO(source) as file:
-        size = unnamed = nulls = 0
-        # A block that splits a word costs a needless parse, and no more.
-        while block := file.read(2**26):
-            size += len(block)
-            unnamed += block.count(b'"geometry"') - block.count(b'"Feature"')
-            nulls += b"[null" in block or b"null]" in block
-    if size > _HAND_EDITED_BYTES and not (unnamed or nulls):
-        return
-    _read(source, name, None)
-    document = parse_json(source.read_bytes() if isinstance(source, Path) else source, name)
-    for number, feature in enumerate(document.get("features") or [], 1):
-        if not isinstance(feature, dict) or feature.get("type") != "Feature":
-            raise DataError(f'Feature {number} of {name} lacks "type": "Feature". Mend or remove it.')
-
-
-def _require_degrees(source: Path | bytes, found: Features) -> None:
+def _require_degrees(path: Path, layer: str | None, found: Features) -> None:
     """GeoJSON that names no CRS is lon/lat, but tools write metres and lat/lon into it too."""
     if len(found.geometries):
         bounds = shapely.total_bounds(found.geometries)
     else:
-        bounds = pyogrio.read_info(source, force_total_bounds=True)["total_bounds"]
+        bounds = pyogrio.read_info(path, layer=layer, force_total_bounds=True)["total_bounds"]
     if bounds is not None and (np.abs(bounds) > [360, 90, 360, 90]).any():
         raise DataError(
-            f"{found.name} is read as longitude, latitude, but reaches ({bounds[0]:.8g}, {bounds[1]:.8g}). "
+            f"is read as longitude, latitude, but reaches ({bounds[0]:.8g}, {bounds[1]:.8g}). "
             "Save it with its CRS named, or in EPSG:4326 with longitude first."
         )

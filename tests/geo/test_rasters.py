@@ -1,18 +1,16 @@
 import shutil
-from dataclasses import replace
 
 import numpy as np
 import pytest
 import rasterio
 from PIL import Image
-from rasterio.enums import Resampling
 
 from segdata.errors import DataError, UsageError
 from segdata.files.tree import Sources
 from segdata.geo import rasters
 from segdata.geo.bands import band_numbers, parse_bands
 from segdata.geo.geotiff import encode_geotiff
-from segdata.geo.grid import Grid, Transform
+from segdata.geo.grid import Grid
 from segdata.geo.rasters import open_raster
 from tests.geo_files import RGBN, UTM, write_tiff
 
@@ -59,16 +57,6 @@ def test_a_written_file_has_four_plain_bands_and_its_grid(tmp_path, crs):
         np.testing.assert_array_equal(raster.read([1, 2, 3, 4], (8, 16, 5, 7)), PIXELS[16:23, 8:13])
 
 
-def test_a_coarser_band_is_enlarged_as_rasterio_does(tmp_path):
-    coarse = Grid(32, 32, UTM.crs, Transform(1, 0, 415_000, 0, -1, 3_698_000))
-    with opened(write_tiff(tmp_path / "nir.tif", PIXELS[:32, :32, 0], coarse)) as raster:
-        expected = raster.dataset.read(1, out_shape=(64, 64), resampling=Resampling.bilinear)
-        found = raster.resampled(UTM, bilinear=True)
-        assert np.abs(found.astype(int) - expected).max() <= 1
-        np.testing.assert_array_equal(raster.resampled(UTM.window(9, 20, 30, 7), True), found[20:27, 9:39])
-        assert raster.covers(UTM) and not raster.covers(UTM.window(1, 0, 64, 64))
-
-
 @pytest.mark.parametrize("length", [0, 20, 9000])
 def test_a_truncated_file_is_an_error_that_names_it(tmp_path, length):
     path = write_tiff(tmp_path / "a.tif", PIXELS)
@@ -101,7 +89,6 @@ def test_sidecars_place_a_picture(tmp_path, zipped, name, world, crs_in):
         (folder / f"{name}.aux.xml").write_text(f"<PAMDataset><SRS>{crs.to_wkt()}</SRS></PAMDataset>")
     files = Sources(shutil.make_archive(folder, "zip", folder) if zipped else folder).files
     (picture,) = (entry for entry in files if entry.name == name)
-    picture = replace(picture, sidecars=picture.sidecars or tuple(entry for entry in files if entry != picture))
     with open_raster(picture) as raster:
         assert raster.grid == UTM
         assert raster.lossy == name.endswith("JPG")

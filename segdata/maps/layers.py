@@ -1,0 +1,177 @@
+"""Labels on a given grid, a window at a time: from a raster on any grid, or from polygons."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, Protocol
+
+import numpy as np
+import shapely
+
+from segdata.errors import DataError, about, listing
+from segdata.files.entries import Entry
+from segdata.files.layouts import VECTOR_SUFFIXES
+from segdata.geo.grid import Grid, Window
+from segdata.geo.tracing import burn_values, repaired
+from segdata.geo.vectors import Features, in_pixels, read_features
+from segdata.geo.warping import Overlay, overlay, overlay_on, require_cover
+from segdata.maps.mask_files import MaskFile, open_mask
+from segdata.masks.reading import Mask
+
+# Where GDAL, ArcGIS and rasterio's manual keep the pixel value of a polygonized mask, its background included.
+_PIXEL_VALUE_FIELDS = ("dn", "gridcode", "grid_code", "raster_val")
+# These hold pixel values only if they hold nothing but 0 and one of 1 and 255.
+_CLASS_FIELDS = ("value", "val", "class", "class_id", "label", "mask")
+
+
+class Layer(Protocol):
+    # Whether the labels were on another grid, and are taken from the nearest pixel.
+    resampled: bool
+
+    def read(self, window: Window) -> Mask: ...
+
+
+@contextmanager
+def open_labels(
+    entry: Entry, grid: Grid, field: str | None = None, values: Mapping[Any, int] | None = None, background: int = 0
+) -> Iterator[Layer]:
+    """The labels of an image, on its grid.
+
+    Args:
+        entry: A mask, which must cover the image, or a vector file.
+        grid: The image's grid.
+        field: The polygons' attribute that holds their class. Without one, every polygon is foreground.
+        values: What to burn for each class that the field names. Numbers that it lacks are burnt as they are.
+        background: What to burn outside the polygons, where they have classes.
+    """
+    if entry.suffix not in VECTOR_SUFFIXES:
+        with open_mask(entry) as file:
+            require_cover(file.grid, grid, entry.path)
+            yield RasterLayer(file, grid)
+        return
+    if grid.crs is None:
+        raise DataError("has no coordinates, so its polygons cannot be placed on it. Give a mask.")
+    polygons = PolygonLabels(read_features(entry), field, values, background)
+    layer = polygons.on(grid)
+    if len(polygons.features.geometries) and layer.is_empty:
+        raise DataError(
+            f"has polygons, and none touches its image. Check its CRS ({polygons.features.crs:.40}). "
+            "An image with nothing to label has a file without features.",
+            entry.path,
+        )
+    yield layer
+
+
+def class_values(entry: Entry, field: str) -> list[str | int]:
+    """The distinct classes, as names or whole numbers, that a vector file's polygons have in this field."""
+    return sorted(set(_classes(read_features(entry).of_dimension(2), field)), key=lambda c: (isinstance(c, str), c))
+
+
+class RasterLayer:
+    def __init__(self, file: MaskFile, grid: Grid) -> None:
+        self._file, self._grid = file, grid
+        placed = overlay(file.grid, grid) if file.grid.crs and grid.crs else None
+        self.resampled = placed is not None and placed.orientation is None
+
+    def read(self, window: Window) -> Mask:
+        placed = overlay_on(self._file.grid, self._grid, window)
+        return moved(self._file.read(placed.window), placed)
+
+
+def moved(mask: Mask, placed: Overlay) -> Mask:
+    """The mask of an overlay's window, on its target grid."""
+    return mask._replace(
+        values=placed.apply(mask.values),
+        invalid=None if mask.invalid is None else placed.apply(mask.invalid),
+        grid=placed.target if placed.target.crs else None,
+    )
+
+
+class PolygonLabels:
+    """A vector file's polygons with the value of each, ready to be put on any grid. See `open_labels`."""
+
+    def __init__(
+        self, features: Features, field: str | None = None, values: Mapping[Any, int] | None = None, background: int = 0
+    ) -> None:
+        self.features = features.of_dimension(2)
+        self.background = background
+        field = field or _pixel_value_field(self.features)
+        self.values = None if field is None else _burnt_values(self.features, field, values or {}, background)
+        self._tree = shapely.STRtree(self.features.geometries)
+
+    def on(self, grid: Grid) -> "PolygonLayer":
+        with about(self.features.name):
+            near = np.sort(self._tree.query(shapely.multipoints(grid.outline_in(self.features.crs))))
+            shapes = repaired(in_pixels(self.features.geometries[near], self.features.crs, grid))
+        return PolygonLayer(shapes, None if self.values is None else self.values[near], self.background, grid)
+
+
+class PolygonLayer:
+    """A pixel belongs to the polygon that holds its centre, and to the later one where two do."""
+
+    resampled = False
+
+    def __init__(self, shapes: np.ndarray, values: np.ndarray | None, background: int, grid: Grid) -> None:
+        self._shapes, self._values, self._background, self._grid = shapes, values, background, grid
+        self._tree = shapely.STRtree(shapes)
+
+    @property
+    def is_empty(self) -> bool:
+        return not len(self._tree.query(shapely.polygons(self._grid.corners()), "intersects"))
+
+    def read(self, window: Window) -> Mask:
+        column, row, width, height = window
+        near = np.sort(self._tree.query(shapely.box(column, row, column + width, row + height)))
+        if self._values is None:
+            burnt = burn_values(self._shapes[near], np.ones(len(near), np.uint8), 0, window).view(bool)
+        else:
+            burnt = burn_values(self._shapes[near], self._values[near], self._background, window)
+        return Mask(burnt, grid=self._grid.window(*window))
+
+
+def _pixel_value_field(features: Features) -> str | None:
+    """The field that holds pixel values, if these polygons are a polygonized mask."""
+    numeric = {name: values for name, values in features.fields.items() if values.dtype.kind in "biuf"}
+    for name in _PIXEL_VALUE_FIELDS:
+        if name in numeric:
+            return name
+    for name in _CLASS_FIELDS:
+        if name in numeric and set(numeric[name].tolist()) in ({0, 1}, {0, 255}):
+            return name
+    # Whatever the field is called: polygons of 0 and of one other value that fill their whole extent.
+    for name, values in numeric.items():
+        is_numbering = name in ("id", "fid", "index", "objectid")
+        if not is_numbering and set(values.tolist()) in ({0, 1}, {0, 255}) and _fill_their_extent(features.geometries):
+            return name
+    return None
+
+
+def _fill_their_extent(polygons: np.ndarray) -> bool:
+    return bool(shapely.area(polygons).sum() > 0.999 * shapely.convex_hull(shapely.multipolygons(polygons)).area)
+
+
+def _classes(features: Features, field: str) -> list[str | int]:
+    classes: list[str | int] = []
+    for value in features.field(field).tolist():
+        text = "" if value is None else str(int(value) if isinstance(value, bool) else value).strip()
+        if text in ("", "nan"):
+            raise DataError(f"has a polygon with no {field!r}. Give it a class, or remove it.", features.name)
+        number = text.removesuffix(".0")
+        classes.append(int(number) if number.removeprefix("-").isdecimal() else text)
+    return classes
+
+
+def _burnt_values(features: Features, field: str, values: Mapping[Any, int], background: int) -> np.ndarray:
+    by_name = {str(name).casefold(): value for name, value in values.items()}
+    classes = _classes(features, field)
+    burnt = [values.get(name, by_name.get(str(name).casefold(), name)) for name in classes]
+    if unknown := sorted({name for name in burnt if isinstance(name, str)}):
+        raise DataError(
+            f"has classes in {field!r} that the labels do not name. List them in --labels:{listing(unknown)}",
+            features.name,
+        )
+    extremes = [np.min_scalar_type(value) for value in (min(burnt, default=0), max(burnt, default=0), background)]
+    if (dtype := np.result_type(*extremes)).itemsize > 4:
+        raise DataError(
+            f"has numbers in {field!r} that are too large to be classes. Name another field.", features.name
+        )
+    return np.array(burnt, np.int16 if dtype == np.int8 else dtype)

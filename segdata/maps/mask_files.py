@@ -1,0 +1,69 @@
+"""A mask's file, of any size, read a window at a time."""
+
+import struct
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import NamedTuple
+
+from segdata.common.limits import MAX_PIXELS
+from segdata.errors import about
+from segdata.files.entries import ARCHIVE_ERRORS, Entry
+from segdata.geo.grid import Grid, Window
+from segdata.geo.rasters import TIFF_SUFFIXES, Raster, open_raster
+from segdata.masks.reading import Mask, read_mask
+
+
+class MaskFile(NamedTuple):
+    """An open mask, for one thread. `grid.crs` is None if it has no coordinates."""
+
+    grid: Grid
+    read: Callable[[Window], Mask]
+
+
+@contextmanager
+def open_mask(entry: Entry) -> Iterator[MaskFile]:
+    """TIFFs, and PNGs too large to decode at once, are read in place. Other masks are decoded whole."""
+    if entry.suffix in TIFF_SUFFIXES or _is_huge_png(entry):
+        with open_raster(entry) as raster:
+            yield MaskFile(raster.grid, partial(_read_part, raster, entry.path))
+        return
+    with about(entry.path):
+        mask = read_mask(entry)
+    height, width = mask.values.shape[:2]
+    yield MaskFile(mask.grid or Grid(width, height), partial(cut, mask))
+
+
+def cut(mask: Mask, window: Window) -> Mask:
+    """A part of a mask, as a view."""
+    column, row, width, height = window
+    part = slice(row, row + height), slice(column, column + width)
+    return mask._replace(
+        values=mask.values[part],
+        invalid=None if mask.invalid is None else mask.invalid[part],
+        grid=mask.grid and mask.grid.window(*window),
+    )
+
+
+def _read_part(raster: Raster, name: str, window: Window) -> Mask:
+    with about(name):
+        values = raster.read(None, window)
+        invalid = raster.invalid(values, window)
+        return Mask(
+            read_mask(values).values if raster.count > 1 else values[..., 0],
+            raster.palette(),
+            raster.lossy,
+            invalid if invalid.any() and raster.nodata_value != 0 else None,
+        )
+
+
+def _is_huge_png(entry: Entry) -> bool:
+    if entry.suffix != ".png":
+        return False
+    try:
+        with entry.open() as file:
+            header = file.read(24).ljust(24)
+    except ARCHIVE_ERRORS:
+        return False  # reading it whole gives the message
+    width, height = struct.unpack(">II", header[16:])
+    return header[12:16] == b"IHDR" and width * height > MAX_PIXELS
