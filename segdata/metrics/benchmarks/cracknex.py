@@ -6,12 +6,15 @@ import numpy as np
 
 from segdata.metrics.arithmetic import ratio
 from segdata.metrics.binary.metric import BinaryMetric, ConfusionScores
+from segdata.metrics.groups import Result
 
 
 class CrackScores(ConfusionScores):
+    """The mean of the images' IoU, and scores of the counts pooled over all images."""
+
     TITLES: ClassVar[dict[str, str]] = {
         "miou": "mIoU (per image)",
-        "fb_iou": 'FB-IoU (the paper\'s "mIOU")',
+        "fb_iou": "FB-IoU",
         "crack_iou": "Crack IoU",
         "precision": "Precision",
         "recall": "Recall",
@@ -35,8 +38,14 @@ class CrackScores(ConfusionScores):
             "f1": ratio(2 * true_positives, 2 * true_positives + wrong, 1),
         }
 
+    @classmethod
+    def remarks(cls, section: Result, result: Result) -> list[str]:
+        return ['FB-IoU is what the CrackNex paper prints as "mIOU".']
+
 
 class CrackMetric(BinaryMetric):
+    """Scores thin structures, such as cracks, by image or by few-shot episode."""
+
     NAME = "cracknex_eval"
     SCORES = (CrackScores,)
     IMAGE_SCORE = "Crack IoU"
