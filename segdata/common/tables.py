@@ -51,6 +51,7 @@ class Table:
         ranking: For a table that may be long, such as one with a row for each class: the score of each row, or None
             where it has none. The terminal then shows the worst and the best rows, and the report shows them all.
         report_only: Leave the table out of the terminal, unless every row is asked for.
+        signatures: Of the results in a table that stands alone, to go after the notes in a form that can be copied.
 
     Example:
         Table(["Class", "IoU (%)"], [["road", percent(0.9)]], title="By class", ranking=[0.9])
@@ -62,6 +63,7 @@ class Table:
     title: str = ""
     ranking: Sequence[float | None] | None = None
     report_only: bool = False
+    signatures: Sequence[str] = ()
 
     def numeric(self) -> list[bool]:
         """Whether each column holds figures."""

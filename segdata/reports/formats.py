@@ -3,76 +3,70 @@
 import csv
 import io
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+
+from tabulate import tabulate
 
 from segdata.common.tables import Figure, Table, percent, span, whole  # noqa: F401
 from segdata.common.wording import markdown_text
-
-_LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    '"': "''",
-    # After \\ or \midrule, these two would be read as an argument.
-    "[": "{[}",
-    "*": "{*}",
-}
+from segdata.reports.latex import latex_notes, latex_text
 
 
 def as_text(table: Table) -> str:
-    lines = [[printable(cell) for cell in line] for line in (table.header, *table.rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    lines.insert(1, ["-" * width for width in widths])
-    sides = [str.rjust if numeric else str.ljust for numeric in table.numeric()]
-    shown = [
-        "  ".join(side(cell, width) for side, cell, width in zip(sides, line, widths, strict=True)) for line in lines
-    ]
-    return "\n".join([*(line.rstrip() for line in shown), *map(printable, table.notes)])
+    """Columns for the terminal, with the notes under them."""
+    lines = _tabulated(table, printable, "simple").splitlines()
+    return "\n".join([*(line.rstrip() for line in lines), *map(printable, table.notes)])
 
 
 def as_markdown(table: Table) -> str:
-    lines = [[_escaped(cell, markdown_text) for cell in line] for line in (table.header, *table.rows)]
-    lines.insert(1, ["--:" if numeric else "---" for numeric in table.numeric()])
-    return "".join(f"| {' | '.join(line)} |\n" for line in lines) + "".join(
-        f"\n{markdown_text(note)}\n" for note in table.notes
-    )
+    """A pipe table, with each note as a paragraph."""
 
-
-def as_latex(table: Table) -> str:
     def escape(text: str) -> str:
-        return "".join(_LATEX.get(character, character) for character in printable(text))
+        return markdown_text(printable(text))
 
-    header, *rows = (
-        " & ".join(_escaped(cell, escape) for cell in line) + r" \\" for line in (table.header, *table.rows)
-    )
-    columns = "".join("r" if numeric else "l" for numeric in table.numeric())
+    # Nothing needs escaping between backticks but a backtick.
+    signatures = [f"Signature: `{printable(signature).replace('`', ' ')}`" for signature in table.signatures]
+    return "\n\n".join([_tabulated(table, escape, "pipe"), *map(escape, table.notes), *signatures]) + "\n"
+
+
+def as_latex(table: Table, spanners: Sequence[tuple[str, int]] = (), rule_before: int | None = None) -> str:
+    """A booktabs `tabular`, and the notes in small type under it.
+
+    `spanners` are headings above the header, each with the number of columns that it spans. `rule_before` is the row
+    above which a rule goes.
+    """
+    # tabulate's own booktabs format would escape the figures' markup, and its raw one differs only in the rules.
+    _, _, header, _, *rows, _, _ = _tabulated(table, latex_text, "latex_raw").splitlines()
+    if rule_before is not None:
+        rows.insert(rule_before, r"\midrule")
+    alignment = "".join("r" if numeric else "l" for numeric in table.numeric())
     lines = [
-        rf"\begin{{tabular}}{{{columns}}}",
-        r"\hline",
+        r"% Needs \usepackage{booktabs}.",
+        *(f"% {printable(note)}" for note in _signature_notes(table)),
+        rf"\begin{{tabular}}{{{alignment}}}",
+        r"\toprule",
+        *_spanner_lines(spanners),
         header,
-        r"\hline",
+        r"\midrule",
         *rows,
-        r"\hline",
+        r"\bottomrule",
         r"\end{tabular}",
+        *latex_notes([*table.notes, *_signature_notes(table)]),
     ]
-    return "".join(f"{line}\n" for line in [*(f"% {printable(note)}" for note in table.notes), *lines])
+    return "".join(f"{line.strip()}\n" for line in lines)
 
 
 def as_csv(table: Table) -> str:
-    """The notes go in a last column, so that every line has the same cells."""
+    """The notes go in a last column of the first row, so that every row has the same cells."""
 
     def inert(text: str) -> str:
+        """A spreadsheet runs text that starts like a formula."""
         return f"'{text}" if re.match(r"\s*[=+\-@]|[\t\r]", text) else text
 
+    notes = [" ".join([*table.notes, *_signature_notes(table)])] + [""] * (len(table.rows) - 1)
+    rows = [[*table.header, "notes"], *([*row, note] for row, note in zip(table.rows, notes, strict=False))]
     file = io.StringIO()
-    lines = [
-        [*table.header, "notes"],
-        *([*row, " ".join(table.notes) * (at == 0)] for at, row in enumerate(table.rows)),
-    ]
-    csv.writer(file, lineterminator="\n").writerows([_escaped(cell, inert) for cell in line] for line in lines)
+    csv.writer(file, lineterminator="\n").writerows(_escaped(row, inert) for row in rows)
     return file.getvalue()
 
 
@@ -81,8 +75,34 @@ def printable(text: str) -> str:
     return "".join(character if character.isprintable() else " " for character in text)
 
 
-def _escaped(cell: str, escape: Callable[[str], str]) -> str:
-    return cell if isinstance(cell, Figure) else escape(cell)
+def _signature_notes(table: Table) -> list[str]:
+    return [f"Signature: {signature}" for signature in table.signatures]
 
 
-FORMATS = {"markdown": as_markdown, "latex": as_latex, "csv": as_csv}
+def _tabulated(table: Table, escape: Callable[[str], str], style: str) -> str:
+    return tabulate(
+        [_escaped(row, escape) for row in table.rows],
+        _escaped(table.header, escape),
+        style,
+        disable_numparse=True,  # an id such as 007 or 1e5 is not a number
+        colalign=["right" if numeric else "left" for numeric in table.numeric()] if table.rows else None,
+    )
+
+
+def _escaped(row: Sequence[str], escape: Callable[[str], str]) -> list[str]:
+    return [str(cell) if isinstance(cell, Figure) else escape(cell) for cell in row]
+
+
+def _spanner_lines(spanners: Sequence[tuple[str, int]]) -> list[str]:
+    if not spanners:
+        return []
+    cells, rules, first = [], [], 1
+    for heading, width in spanners:
+        cells.append(rf"\multicolumn{{{width}}}{{c}}{{{latex_text(heading)}}}")
+        if heading:
+            rules.append(rf"\cmidrule(lr){{{first}-{first + width - 1}}}")
+        first += width
+    return [" & ".join(cells) + r" \\", " ".join(rules)]
+
+
+FORMATS: dict[str, Callable[[Table], str]] = {"markdown": as_markdown, "latex": as_latex, "csv": as_csv}

@@ -1,5 +1,6 @@
 """What the pages share: their parts, and writing one as a single file that fetches nothing."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -8,25 +9,30 @@ import jinja2
 from segdata.common.tables import Bar, Chart, whole
 from segdata.files.output import write_whole
 from segdata.options import PathLike
-from segdata.reports.pictures import Picture
+from segdata.reports.pictures import Picture, Swatch
 from segdata.version import __version__
 
-# More bars than this stand upright, ranked and without their names.
+# More bars than this stand upright, ranked and without their names. A table with more rows starts folded.
 MOST_NAMED_BARS = 30
 
 
 class Card(NamedTuple):
+    """One item of a gallery: its pictures side by side, and what their colours mean."""
+
     title: str
     detail: str
     pictures: list[Picture]
+    legend: Sequence[Swatch] = ()
 
 
 def count_chart(title: str, counts: dict[str, int]) -> Chart:
-    top = max(1, *counts.values())
+    """A bar for each count, on the scale of the largest."""
+    top = max([1, *counts.values()])
     return Chart(title, [Bar(name, count, whole(count)) for name, count in counts.items()], top, whole(top))
 
 
 def write_page(template: str, path: PathLike, **content: Any) -> Path:
+    """Fill in one of `templates/`. All text in `content` is escaped."""
     pages = jinja2.Environment(
         loader=jinja2.PackageLoader("segdata.reports"),
         autoescape=True,

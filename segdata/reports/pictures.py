@@ -1,28 +1,23 @@
-"""The small pictures of a page, as data addresses."""
+"""The small pictures of a page, as data addresses, and the colours in them."""
 
 import base64
+import colorsys
 import io
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
-from segdata.masks.classes import IGNORE
+from segdata.masks.labels import Colour, Labels
 from segdata.metrics.base import Outcome
 
 SIDE = 400
 # So that a page of as many pictures as any holds stays under 10 MB.
 MOST_BYTES = 45_000
+# A photo whose mean level is lower is also shown brightened.
 DARK = 50
-# Okabe and Ito's colours, which readers with any common colour blindness tell apart, and which differ in lightness.
-OUTCOME_COLOURS = {
-    Outcome.HIT: ("hit", (86, 180, 233)),
-    Outcome.MISS: ("miss", (240, 228, 66)),
-    Outcome.FALSE_ALARM: ("false alarm", (213, 94, 0)),
-    Outcome.WRONG_CLASS: ("wrong class", (150, 70, 160)),
-    Outcome.IGNORED: ("ignored", (255, 255, 255)),
-}
-_CLASS_COLOURS = np.array([(86, 180, 233), (230, 159, 0), (0, 158, 115), (240, 228, 66), (204, 121, 167), (213, 94, 0)])
+MOST_NAMED_CLASSES = 10
 
 
 class Picture(NamedTuple):
@@ -30,46 +25,119 @@ class Picture(NamedTuple):
     address: str
 
 
-def photo_views(bands: np.ndarray | None) -> list[Picture]:
-    """The photo, and also brightened if it is dark, or in false colour if it has near-infrared."""
-    if bands is None:
+class Swatch(NamedTuple):
+    """One entry of a legend. Ignored pixels have no colour: they are striped, so that no class can look like them."""
+
+    name: str
+    colour: Colour | None
+
+
+IGNORED = Swatch("ignored", None)
+# Okabe and Ito's colours, which readers with any common colour blindness tell apart, and which differ in lightness.
+OUTCOME_SWATCHES = {
+    Outcome.TRUE_POSITIVE: Swatch("true positive", (86, 180, 233)),
+    Outcome.FALSE_NEGATIVE: Swatch("false negative", (240, 228, 66)),
+    Outcome.FALSE_POSITIVE: Swatch("false positive", (213, 94, 0)),
+    Outcome.WRONG_CLASS: Swatch("wrong class", (150, 70, 160)),
+    Outcome.IGNORED: IGNORED,
+}
+_FIRST_CLASS_COLOURS = [
+    (86, 180, 233),
+    (230, 159, 0),
+    (0, 158, 115),
+    (240, 228, 66),
+    (204, 121, 167),
+    (213, 94, 0),
+    (0, 114, 178),
+]
+
+
+def photo_views(photo: np.ndarray | None, bands: Sequence[str] = ()) -> list[Picture]:
+    """The photo; brightened, if it is dark; and in false colour, if `bands` names any after red, green and blue."""
+    if photo is None:
         return []
-    rgb = bands[..., :3]
+    rgb = photo[..., :3]
     views = [_picture("photo", rgb)]
-    if rgb.mean() < DARK:
-        views.append(_picture("brightened", _stretched(rgb)))
-    if bands.shape[2] == 4:
-        views.append(_picture("NIR, red, green", bands[..., [3, 0, 1]]))
+    if _is_dark(rgb):
+        views.append(_picture("brightened", _brightened(rgb)))
+    if bands and photo.shape[2] > 3:
+        views.append(_picture(f"{bands[0].upper()}, red, green", photo[..., [3, 0, 1]]))
     return views
 
 
-def outcome_view(bands: np.ndarray | None, outcomes: np.ndarray) -> Picture:
+def clearest_view(photo: np.ndarray | None) -> list[Picture]:
+    """One view of the photo, if there is one: brightened if it is dark."""
+    if photo is None:
+        return []
+    rgb = photo[..., :3]
+    return [_picture("brightened", _brightened(rgb)) if _is_dark(rgb) else _picture("photo", rgb)]
+
+
+def outcome_view(photo: np.ndarray | None, outcomes: np.ndarray) -> Picture:
+    """`outcomes` holds an `Outcome` for each pixel."""
     colours = np.zeros((len(Outcome), 3), np.uint8)
-    for outcome, (_, colour) in OUTCOME_COLOURS.items():
-        colours[outcome] = colour
-    return _overlay("result", bands, colours[outcomes], outcomes != Outcome.BACKGROUND)
+    for outcome, swatch in OUTCOME_SWATCHES.items():
+        colours[outcome] = swatch.colour or 0
+    return _overlay("result", photo, colours[outcomes], outcomes != Outcome.BACKGROUND, outcomes == Outcome.IGNORED)
 
 
-def mask_view(bands: np.ndarray | None, mask: np.ndarray) -> Picture:
-    ids = np.arange(IGNORE + 1)
-    colours = _CLASS_COLOURS[(np.searchsorted(np.unique(mask[mask > 0]), ids)) % len(_CLASS_COLOURS)].astype(np.uint8)
-    colours[IGNORE] = 255
-    return _overlay("mask", bands, colours[mask], mask > 0)
+def mask_view(photo: np.ndarray | None, mask: np.ndarray, labels: Labels) -> Picture:
+    """`mask` holds class indices. The background is left undrawn."""
+    colours = np.array(class_colours(labels), np.uint8).take(mask, axis=0, mode="clip")
+    return _overlay("mask", photo, colours, mask != labels.background, mask == labels.ignore_index)
 
 
-def _overlay(caption: str, bands: np.ndarray | None, colours: np.ndarray, drawn: np.ndarray) -> Picture:
+def mask_legend(mask: np.ndarray, labels: Labels) -> list[Swatch]:
+    """The largest classes in the mask, largest first."""
+    pixels, colours = np.bincount(mask.ravel(), minlength=len(labels)), class_colours(labels)
+    present = sorted((index for index in labels.foreground if pixels[index]), key=lambda index: -pixels[index])
+    legend = [Swatch(labels.names[index], colours[index]) for index in present[:MOST_NAMED_CLASSES]]
+    if (mask == labels.ignore_index).any():
+        legend.append(IGNORED)
+    return legend
+
+
+def class_colours(labels: Labels) -> list[Colour]:
+    """By class index: the colour that the dataset's own masks have, or else one that differs from its neighbours'."""
+    places = {index: place for place, index in enumerate(labels.foreground)}
+    return [
+        value if isinstance(value, tuple) else _distinct_colour(places.get(index, 0))
+        for index, value in enumerate(labels.values)
+    ]
+
+
+def _distinct_colour(place: int) -> Colour:
+    if place < len(_FIRST_CLASS_COLOURS):
+        return _FIRST_CLASS_COLOURS[place]
+    # Steps of the golden ratio never come back to a hue, and three lightnesses part the hues that come close.
+    red, green, blue = colorsys.hls_to_rgb(place * 0.618034 % 1, (0.4, 0.58, 0.78)[place % 3], 0.75)
+    return round(255 * red), round(255 * green), round(255 * blue)
+
+
+def _overlay(
+    caption: str, photo: np.ndarray | None, colours: np.ndarray, drawn: np.ndarray, ignored: np.ndarray
+) -> Picture:
     """On a dim, grey copy of the photo, so that the photo's own colours cannot be taken for marks."""
-    size = (drawn.shape[1], drawn.shape[0])
-    ground = Image.new("L", size, 45)
-    if bands is not None:
-        rgb = bands[..., :3]
-        ground = Image.fromarray(_stretched(rgb) if rgb.mean() < DARK else rgb).convert("L").resize(size)
-        ground = ground.point(lambda value: value * 0.45)
-    cover = Image.fromarray(drawn * np.uint8(255 if bands is None else 235))
+    height, width = drawn.shape
+    if ignored.any():
+        rows, columns = np.nonzero(ignored)
+        stripes = (rows + columns) // max(1, max(height, width) // 50) % 2
+        colours[ignored] = np.where(stripes, 255, 170)[:, None]
+    if photo is None:
+        ground, opacity = Image.new("L", (width, height), 45), 255
+    else:
+        rgb = photo[..., :3]
+        grey = Image.fromarray(_brightened(rgb) if _is_dark(rgb) else rgb).convert("L").resize((width, height))
+        ground, opacity = grey.point(lambda level: level * 0.45), 235
+    cover = Image.fromarray(np.where(drawn, np.uint8(opacity), np.uint8(0)))
     return _picture(caption, np.asarray(Image.composite(Image.fromarray(colours), ground.convert("RGB"), cover)))
 
 
-def _stretched(rgb: np.ndarray) -> np.ndarray:
+def _is_dark(rgb: np.ndarray) -> bool:
+    return bool(rgb[::4, ::4].mean() < DARK)
+
+
+def _brightened(rgb: np.ndarray) -> np.ndarray:
     top = max(float(np.percentile(rgb[::4, ::4], 99.5)), 1)
     return (np.minimum(rgb / np.float32(top), 1) * 255).astype(np.uint8)
 

@@ -1,108 +1,147 @@
-"""The report of a score."""
+"""The report of a score: its tables, its charts, and pictures of the worst and the best images."""
 
-from collections.abc import Iterator
-from itertools import islice
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
+from PIL import Image
 
-from segdata.metrics.base import Metric
+from segdata.common.tables import Bar, Chart, Curve, Gallery, percent
+from segdata.metrics.groups import Result
+from segdata.metrics.registry import titles_of
 from segdata.metrics.rows import Row, by_seed, by_shots
+from segdata.metrics.summary import Scored
 from segdata.options import PathLike
-from segdata.reports import score_tables
-from segdata.reports.formats import percent
-from segdata.reports.page import Bar, Card, Chart, count_chart, write_page
-from segdata.reports.pictures import OUTCOME_COLOURS, outcome_view, photo_views
+from segdata.reports.page import Card, count_chart, write_page
+from segdata.reports.pictures import OUTCOME_SWATCHES, Swatch, clearest_view, outcome_view
+from segdata.reports.remarks import score_remarks, sections, title
+from segdata.reports.score_tables import declared_views, further_tables, score_table, subset_scores, with_shots
 from segdata.sampling.arrays import image_array
 from segdata.scoring.running import Run
 
+# The pictures in each gallery.
 EXAMPLES = 6
+# A crop shows at least this many pixels on each side of its place.
+CONTEXT = 24
+
+
+class _Example(NamedTuple):
+    row: Row
+    caption: str
+    # The place to cut out, if not the whole image.
+    box: tuple[int, int, int, int] | None = None
 
 
 def write_score_page(run: Run, path: PathLike) -> None:
-    result = run.scored.result
-    ranked = _ranked(run)
-    galleries, seen = _galleries(run, ranked)
+    """Write the report, as one file that fetches nothing."""
+    scored = run.scored
+    views, ranked = declared_views(scored.result), _ranked(scored)
+    examples = _worst_and_best(scored, ranked)
+    rows = {row.key: row for row in scored.rows}
+    for gallery in (view for view in views if isinstance(view, Gallery)):
+        crops = [crop for crop in gallery.crops if crop.key in rows][:EXAMPLES]
+        examples[gallery.title] = [_Example(rows[crop.key], crop.caption, crop.box) for crop in crops]
+    charts = [*_score_charts(scored.result), *(view for view in views if isinstance(view, Chart) and view.bars)]
     write_page(
         "score.html",
         path,
-        title=score_tables.title(result),
-        scores=score_tables.score_table(result),
-        remarks=score_tables.remarks(result),
-        charts=[*_charts(result, run.scored.metric), _spread(ranked, run.scored.metric)],
-        galleries=galleries,
-        legend=[entry for outcome, entry in OUTCOME_COLOURS.items() if outcome in seen],
-        tables=score_tables.breakdowns(result),
-        signature=result["signature"],
+        title=title(scored.result),
+        scores=score_table(scored.result),
+        remarks=score_remarks(scored.result),
+        charts=[*charts, _histogram(ranked, scored.metric.IMAGE_SCORE)],
+        curves=[view for view in views if isinstance(view, Curve)],
+        galleries=_galleries(run, examples),
+        tables=further_tables(scored.result),
+        signature=scored.result["signature"],
     )
 
 
-def _charts(result: dict[str, Any], metric: Metric) -> Iterator[Chart]:
-    def bar(label: str, value: float | None, interval: Any = None) -> Bar:
-        return Bar(
-            label,
-            value or 0,
-            percent(value) or "none",
-            None if not interval or None in interval else interval,
-        )
-
-    parts = score_tables.sections(result)
-    primary, primary_label = next(iter(metric.titles.items()))
-    keys = list(metric.titles)[: 2 if "by_shots" in result else 5]
+def _score_charts(result: Result) -> list[Chart]:
+    """The leading scores with their intervals, and the primary score of each city or other subset."""
+    titles, parts = titles_of(result), sections(result)
+    primary = next(iter(titles))
     bars = [
-        bar(f"{metric.titles[key]} {name}".strip(), part[key], part.get("intervals", {}).get(key))
-        for key in keys
-        for name, part in parts.items()
+        Bar(with_shots(titles[key], name), section[key], percent(section[key]), section.get("intervals", {}).get(key))
+        for key in list(titles)[: 2 if "by_shots" in result else 6]
+        for name, section in parts.items()
     ]
-    yield Chart("By shot count (%)" if "by_shots" in result else "Scores (%)", bars)
-    for name, part in parts.items():
-        for column, groups in score_tables.group_scores(part).items():
-            bars = [bar(group, scores[primary]) for group, scores in groups.items()]
-            yield Chart(" ".join(filter(None, [name, f"{primary_label} by {column} (%)"])), bars)
-        yield from (view for view in score_tables.declared_views(part, result) if isinstance(view, Chart))
+    charts = [Chart("By shot count (%)" if "by_shots" in result else "Scores (%)", bars)]
+    for name, section in parts.items():
+        for column, subsets in subset_scores(section).items():
+            bars = [Bar(subset, scores[primary], percent(scores[primary])) for subset, scores in subsets.items()]
+            charts.append(Chart(with_shots(f"{titles[primary]} by {column} (%)", name), bars))
+    return charts
 
 
-def _ranked(run: Run) -> list[tuple[float, Row]]:
-    """Worst first. Of episodes: the first seed of the most shots, so that each query shows once."""
-    rows = next(iter(by_seed([*by_shots(run.scored.rows).values()][-1]).values()))
-    scored = zip(run.scored.metric.image_scores(rows).tolist(), rows, strict=True)
-    return sorted((pair for pair in scored if not np.isnan(pair[0])), key=lambda pair: pair[0])
+def _ranked(scored: Scored) -> list[tuple[float, Row]]:
+    """Images with their scores, worst first. Of episodes: the first seed of the most shots, so a query shows once."""
+    shot_counts = by_shots(scored.rows)
+    seeds = by_seed(shot_counts[max(shot_counts)])
+    rows = seeds[min(seeds)]
+    pairs = zip(scored.metric.image_scores(rows).tolist(), rows, strict=True)
+    return sorted((pair for pair in pairs if not np.isnan(pair[0])), key=lambda pair: pair[0])
 
 
-def _spread(ranked: list[tuple[float, Row]], metric: Metric) -> Chart:
+def _histogram(ranked: Sequence[tuple[float, Row]], image_score: str) -> Chart:
     counts, _ = np.histogram([value for value, _ in ranked], 5, (0, 1))
     named = {f"{20 * at} to {20 * at + 20}": count for at, count in enumerate(counts.tolist())}
-    return count_chart(f"Images by {metric.IMAGE_SCORE} (%)", named)
+    return count_chart(f"Images by {image_score} (%)", named)
 
 
-def _galleries(run: Run, ranked: list[tuple[float, Row]]) -> tuple[dict[str, list[Card]], set[int]]:
-    """The worst and the best images, and the outcomes that occur in them."""
-    metric = run.scored.metric
+def _worst_and_best(scored: Scored, ranked: Sequence[tuple[float, Row]]) -> dict[str, list[_Example]]:
+    def example(value: float, row: Row) -> _Example:
+        caption = f"{scored.metric.IMAGE_SCORE} {percent(value)}"
+        return _Example(row, f"{row.group}, {caption}" if row.group else caption)
+
     worst = ranked[: min(EXAMPLES, (len(ranked) + 1) // 2)]
-    best = list(islice((pair for pair in ranked[len(worst) :][::-1] if not metric.is_blank(pair[1])), EXAMPLES))
-    ids = {row.id for _, row in worst + best}
-    pairs = run.pairs([row for _, row in worst + best])
-    photos = _photos(run, ids)
-    seen: set[int] = set()
-
-    def card(value: float, row: Row) -> Card:
-        key = str(row.key)
-        outcomes = metric.outcomes(pairs[key], row)
-        seen.update(np.flatnonzero(np.bincount(outcomes.ravel())).tolist())
-        bands = image_array(photos[row.id]) if row.id in photos else None
-        # One view of the photo: the brightened one if it is dark.
-        views = [view for view in photo_views(bands) if view.caption in ("photo", "brightened")][-1:]
-        detail = ", ".join(filter(None, [row.group, f"{metric.IMAGE_SCORE} {percent(value)}"]))
-        return Card(key, detail, [*views, outcome_view(bands, outcomes)])
-
+    best = [(value, row) for value, row in reversed(ranked[len(worst) :]) if not scored.metric.is_blank(row)]
     return {
-        "Worst images": [card(*pair) for pair in worst],
-        "Best images": [card(*pair) for pair in best],
-    }, seen
+        "Worst images": [example(*pair) for pair in worst],
+        "Best images": [example(*pair) for pair in best[:EXAMPLES]],
+    }
 
 
-def _photos(run: Run, ids: set[Any]) -> dict[Any, dict[str, Any]]:
-    data, split = run.references.data, str(run.references.provenance.split)
+def _galleries(run: Run, examples: dict[str, list[_Example]]) -> list[tuple[str, list[Card], list[Swatch]]]:
+    """Each gallery's title, its cards, and a legend of the outcomes that occur in it."""
+    rows = list({example.row.key: example.row for shown in examples.values() for example in shown}.values())
+    pairs, stored = run.pairs(rows), _stored_rows(run, {row.id for row in rows})
+    galleries = []
+    for heading, shown in examples.items():
+        cards, seen = [], set[int]()
+        for row, caption, box in shown:
+            outcomes = run.scored.metric.outcomes(pairs[str(row.key)], row)
+            photo = image_array(stored[row.id]) if row.id in stored else None
+            if box is not None:
+                photo, outcomes = _cut_out(photo, outcomes, box)
+            seen.update(np.flatnonzero(np.bincount(outcomes.ravel())).tolist())
+            cards.append(Card(str(row.key), caption, [*clearest_view(photo), outcome_view(photo, outcomes)]))
+        if cards:
+            legend = [swatch for outcome, swatch in OUTCOME_SWATCHES.items() if outcome in seen]
+            galleries.append((heading, cards, legend))
+    return galleries
+
+
+def _cut_out(
+    photo: np.ndarray | None, outcomes: np.ndarray, box: tuple[int, int, int, int]
+) -> tuple[np.ndarray | None, np.ndarray]:
+    """A square around the box, moved inside the image."""
+    left, top, right, bottom = box
+    height, width = outcomes.shape
+    side = max(right - left, bottom - top) + 2 * CONTEXT
+
+    def around(low: int, high: int, length: int) -> slice:
+        start = max(0, min((low + high - side) // 2, length - side))
+        return slice(start, start + side)
+
+    window = around(top, bottom, height), around(left, right, width)
+    if photo is not None:
+        photo = np.asarray(Image.fromarray(photo[..., :3]).resize((width, height)))[window]
+    return photo, outcomes[window]
+
+
+def _stored_rows(run: Run, ids: set[str | None]) -> dict[str | None, dict[str, Any]]:
+    """The dataset's rows of these ids, for their photos. A folder of references has none."""
+    data, split = run.references.data, str(run.scored.provenance.split)
     if data is None:
         return {}
     index = data.index(split)

@@ -1,65 +1,171 @@
-"""The tables of a result, for the terminal, a paper and the report alike."""
+"""The tables of one result or one comparison, for the terminal and the report alike."""
 
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import replace
 
-from segdata.common.tables import View
+from segdata.common.tables import Figure, Table, View, percent, span, whole
+from segdata.metrics.groups import Result
 from segdata.metrics.registry import find_metric, groups_of, titles_of
 from segdata.metrics.summary import Scored
-from segdata.reports.formats import Figure, Table, as_text, percent, span, whole
-
-Result = dict[str, Any]
-
-
-def sections(result: Result) -> dict[str, Result]:
-    """The scores by shot count, or under "" when there are no episodes."""
-    return (
-        {f"{shots}-shot": part for shots, part in result["by_shots"].items()} if "by_shots" in result else {"": result}
-    )
+from segdata.reports.formats import as_text, printable
+from segdata.reports.remarks import comparison_remarks, score_remarks, sections, title
 
 
-def title(result: Result) -> str:
-    config = None if result["config"] == "default" else result["config"]
-    where = " ".join(filter(None, [result["dataset"], config, result["split"]])) or "the given references"
-    episodes = f", {result['episodes']:,} {result['protocol']} episodes" if "episodes" in result else ""
-    partial = " (INCOMPLETE: not the whole benchmark)" if result["complete"] is False else ""
-    return f"{result['metric']} on {where}: {result['images']:,} images{episodes}{partial}"
+def score_text(result: Result, all_rows: bool = False) -> str:
+    """The headline scores and then the further tables, of which a long one is shortened unless `all_rows`."""
+    further = further_tables(result)
+    if not all_rows:
+        further = [table.shortened() for table in further if not table.report_only]
+    return _text(result, [score_table(result), *further], score_remarks(result))
 
 
-def describe_system(system: Result) -> str:
-    def shown(value: Any) -> str:
-        if isinstance(value, dict):
-            return f"({describe_system(value)})"
-        return " + ".join(map(shown, value)) or "none" if isinstance(value, list) else str(value)
-
-    return "; ".join(f"{key.replace('_', ' ')}: {shown(value)}" for key, value in system.items() if value is not None)
+def comparison_text(comparison: Result) -> str:
+    return _text(comparison, _comparison_tables(comparison), comparison_remarks(comparison))
 
 
-def remarks(result: Result) -> list[str]:
-    """What a reader must know besides the figures."""
-    lines = list(
-        dict.fromkeys(part["interval_basis"]["note"] for part in sections(result).values() if "interval_basis" in part)
-    )
-    lines += result["caveats"]
-    if "system_differences" in result:
-        a, b = (
-            describe_system({key: side.get(key) for key in result["system_differences"]}) or "the default"
-            for side in result["system"].values()
-        )
-        lines += (
-            [f"The systems differ in how they were scored: A with {a}, B with {b}."]
-            if result["system_differences"]
-            else []
-        )
-    elif describe_system(result["system"]):
-        lines.append(f"Scored with {describe_system(result['system'])}.")
-    if result.get("extra_files"):
-        lines.append(f"Files that were not scored, as they match no reference: {result['extra_files']:,}.")
-    return lines
+def score_table(result: Result) -> Table:
+    """A row for each score."""
+    titles = titles_of(result)
+    header, columns = ["Score (%)"], []
+    for name, section in sections(result).items():
+        header.append(name or "Value")
+        columns.append([percent(section[key]) for key in titles])
+        if len(section.get("per_seed", ())) > 1:
+            header.append("SD over seeds")
+            columns.append([percent(section["std"][key]) for key in titles])
+        if "intervals" in section:
+            header.append(_interval_title(section))
+            columns.append([span(section["intervals"][key]) for key in titles])
+    return Table(header, list(zip(titles.values(), *columns, strict=True)))
 
 
-def terminal_text(result: Result, tables: dict[str, Table]) -> str:
-    shown = [f"{heading}\n{as_text(table)}".lstrip("\n") for heading, table in tables.items()]
-    return "\n\n".join([title(result), *shown, "\n".join([*remarks(result), f"Signature: {result['signature']}"])])
+def further_tables(result: Result) -> list[Table]:
+    """The published figures, the scores of each city or other subset, and the tables that the groups declare."""
+    declared = [view for view in declared_views(result) if isinstance(view, Table)]
+    return [table for table in (_published_table(result), *_subset_tables(result), *declared) if table.rows]
+
+
+def declared_views(result: Result) -> list[View]:
+    """What the groups of scores want shown, with the shot count in each title."""
+    views: list[View] = []
+    for name, section in sections(result).items():
+        for group in groups_of(result):
+            for view in group.views(section, result):
+                heading = with_shots(view.title, name)
+                views.append(replace(view, title=heading) if isinstance(view, Table) else view._replace(title=heading))
+    return views
+
+
+def with_shots(heading: str, section_name: str) -> str:
+    return f"{heading}, {section_name}" if section_name else heading
+
+
+def subset_scores(section: Result) -> dict[str, Result]:
+    """The keys per_<column> that score subsets of the images, by column: {"city": {"Tempe": scores}}."""
+    return {
+        key.removeprefix("per_"): subsets
+        for key, subsets in section.items()
+        if key.startswith("per_")
+        and isinstance(subsets, dict)
+        and all(isinstance(scores, dict) and "images" in scores for scores in subsets.values())
+    }
+
+
+def image_table(scored: Scored) -> Table:
+    """A row for each image or episode."""
+    metric, rows = scored.metric, sorted(scored.rows, key=lambda row: row.key or "")
+    header, columns = ["id"], [[row.key or "" for row in rows]]
+    if any(row.group is not None for row in rows):
+        header.append(scored.provenance.group or metric.GROUP)
+        columns.append([row.group or "" for row in rows])
+    header.append(f"{metric.IMAGE_SCORE} (%)")
+    columns.append([percent(value) for value in metric.image_scores(rows)])
+    result = scored.result
+    notes = [f"{title(result)}.", *score_remarks(result)]
+    return Table(header, list(zip(*columns, strict=True)), notes, signatures=[result["signature"]])
+
+
+def _text(result: Result, tables: Sequence[Table], remarks: Sequence[str]) -> str:
+    shown = [f"{printable(table.title)}\n{as_text(table)}".lstrip("\n") for table in tables]
+    footer = "\n".join(map(printable, [*remarks, f"Signature: {result['signature']}"]))
+    return "\n\n".join([printable(title(result)), *shown, footer])
+
+
+def _interval_title(section: Result) -> str:
+    return "95% interval" if section["interval_basis"]["method"] == "bootstrap" else "Range"
+
+
+def _published_table(result: Result) -> Table:
+    entries = [
+        (with_shots(entry["system"], name), scores)
+        for entry in result.get("published", [])
+        for name, scores in sections(entry["scores"]).items()
+        if name in sections(result)
+    ]
+    titles = {key: text for key, text in titles_of(result).items() if any(key in scores for _, scores in entries)}
+    rows = [[name, *(percent(scores.get(key)) for key in titles)] for name, scores in entries if titles.keys() & scores]
+    return Table(["System", *titles.values()], rows, title="Published, for the same data, protocol and definition")
+
+
+def _subset_tables(result: Result) -> list[Table]:
+    """One for each group of scores, as all the scores side by side would be wider than a screen."""
+    tables = []
+    for name, section in sections(result).items():
+        for column, subsets in subset_scores(section).items():
+            for place, group in enumerate(groups_of(result)):
+                keys = [key for key in group.TITLES if all(key in scores for scores in subsets.values())]
+                if not keys:
+                    continue
+                header = [column.capitalize(), "Images", *(group.TITLES[key] for key in keys)]
+                rows = [
+                    [subset, whole(scores["images"]), *(percent(scores[key]) for key in keys)]
+                    for subset, scores in subsets.items()
+                ]
+                heading = f"By {column} ({group.NAME})" if place and group.NAME else f"By {column}"
+                ranking = [scores[keys[0]] for scores in subsets.values()]
+                tables.append(Table(header, rows, title=with_shots(heading, name), ranking=ranking))
+    return tables
+
+
+def _comparison_tables(comparison: Result) -> list[Table]:
+    image_score = find_metric(comparison["metric"]).IMAGE_SCORE
+    scores, images = [], []
+    for name, section in sections(comparison).items():
+        rows = []
+        for key, text in titles_of(comparison).items():
+            pair = section[key]
+            rows.append([text, *_pair_cells(pair), span(pair["interval"], "+"), _p_value(pair["p_value"])])
+        scores.append(Table(["Score (%)", "A", "B", "B - A", _interval_title(section), "p"], rows, title=name))
+        if movers := [[image["id"], *_pair_cells(image)] for image in section["gained"] + section["lost"][::-1]]:
+            header = [f"{image_score} (%)", "A", "B", "B - A"]
+            images.append(Table(header, movers, title=with_shots("Gained and lost most", name)))
+    return scores + images
+
+
+def _pair_cells(pair: Result) -> list[Figure]:
+    return [percent(pair["a"]), percent(pair["b"]), percent(pair["difference"], "+")]
+
+
+def _p_value(value: float | None) -> Figure:
+    if value is None:
+        return Figure("")
+    return Figure("<0.001" if value < 0.001 else f"{value:.3f}")
+
+
+# Until commands/score.py and commands/compare.py have moved.
+def breakdowns(result: Result) -> dict[str, Table]:
+    return {}
+
+
+comparison_tables = breakdowns
+
+
+def terminal_text(result: Result, tables: object) -> str:
+    return comparison_text(result) if "system_differences" in result else score_text(result)
+
+
+def paper_table(result: Result) -> Table:
+    return score_table(result)
 
 
 def published_beside(result: Result, published: list[Result]) -> list[Result]:
@@ -72,130 +178,3 @@ def published_beside(result: Result, published: list[Result]) -> list[Result]:
         and all(stated.get(key) == value for key, value in entry["when"].items())
         and sections(entry["scores"]).keys() & sections(result).keys()
     ]
-
-
-def score_table(result: Result) -> Table:
-    """A line for each score."""
-    header, columns = ["Score (%)"], []
-    labels = titles_of(result)
-    for name, part in sections(result).items():
-        header.append(name or "Value")
-        columns.append([percent(part[key]) for key in labels])
-        if "std" in part:
-            header.append("SD over seeds")
-            columns.append([percent(part["std"][key]) for key in labels])
-        if "intervals" in part:
-            header.append(interval_label(part))
-            columns.append([span(part["intervals"][key]) for key in labels])
-    return Table(header, list(zip(labels.values(), *columns, strict=True)))
-
-
-def interval_label(part: Result) -> str:
-    return "95% interval" if part["interval_basis"]["method"] == "bootstrap" else "Range"
-
-
-def breakdowns(result: Result) -> dict[str, Table]:
-    """The further tables that the result has, by title."""
-    labels = titles_of(result)
-    tables = {}
-    if published := _published_rows(result, labels):
-        keys = [key for key in labels if any(key in scores for _, scores in published)]
-        rows = [[name, *(percent(scores.get(key)) for key in keys)] for name, scores in published]
-        tables["Published, for the same data, protocol and definition"] = Table(
-            ["System", *map(labels.__getitem__, keys)], rows
-        )
-    for name, part in sections(result).items():
-        for column, groups in group_scores(part).items():
-            rows = [
-                [group, whole(held["images"]), *(percent(held[key]) for key in labels)]
-                for group, held in groups.items()
-            ]
-            tables[f"By {column} {name}".strip()] = Table([column.capitalize(), "Images", *labels.values()], rows)
-        for view in declared_views(part, result):
-            if isinstance(view, Table):
-                tables[f"{view.title} {name}".strip()] = view
-    return tables
-
-
-def declared_views(part: Result, result: Result) -> list[View]:
-    return [view for group in groups_of(result) for view in group.views(part, result)]
-
-
-def group_scores(part: Result) -> dict[str, Result]:
-    """Such as {"city": {"Tempe": scores}}."""
-    return {
-        key[4:]: held
-        for key, held in part.items()
-        if key.startswith("per_") and isinstance(held, dict) and all("images" in scores for scores in held.values())
-    }
-
-
-def paper_table(result: Result) -> Table:
-    """A line for each shot count and group, with each bound of an interval on a line of its own."""
-    labels = titles_of(result)
-    lines: list[tuple[str, Result]] = []
-    for name, part in sections(result).items():
-        lines.append((name or "all", part))
-        for end, side in enumerate(("low", "high") if "intervals" in part else ()):
-            lines.append(
-                (
-                    f"{name} {interval_label(part)}, {side}".strip(),
-                    {key: ends[end] for key, ends in part["intervals"].items()},
-                )
-            )
-        lines += [
-            (f"{name} {group}".strip(), held)
-            for groups in group_scores(part).values()
-            for group, held in groups.items()
-        ]
-    lines += [(f"{name} (published)", scores) for name, scores in _published_rows(result, labels)]
-    rows = [[name, *(percent(scores.get(key)) for key in labels)] for name, scores in lines]
-    return Table(["Scores (%)", *labels.values()], rows, _footer(result))
-
-
-def image_table(scored: Scored) -> Table:
-    metric, rows = scored.metric, sorted(scored.rows, key=lambda row: row.key or "")
-    grouped = any(row.group is not None for row in rows)
-    lines = [
-        [row.key or "", *[row.group or ""] * grouped, percent(None if value != value else value)]
-        for row, value in zip(rows, metric.image_scores(rows), strict=True)
-    ]
-    header = ["id", *[scored.provenance.group or metric.GROUP] * grouped, f"{metric.IMAGE_SCORE} (%)"]
-    return Table(header, lines, _footer(scored.result))
-
-
-def comparison_tables(result: Result) -> dict[str, Table]:
-    metric = find_metric(result["metric"])
-    tables = {}
-    for name, part in sections(result).items():
-        rows = [
-            [label, *_pair_cells(part[key]), span(part[key]["interval"], "+"), _chance(part[key]["p_value"])]
-            for key, label in titles_of(result).items()
-        ]
-        tables[name] = Table(["Score (%)", "A", "B", "B - A", interval_label(part), "p"], rows)
-        if movers := [[image["id"], *_pair_cells(image)] for image in part["gained"] + part["lost"][::-1]]:
-            tables[f"Gained and lost most {name}".strip()] = Table(
-                [f"{metric.IMAGE_SCORE} (%)", "A", "B", "B - A"], movers
-            )
-    return tables
-
-
-def _pair_cells(held: Result) -> list[Figure]:
-    return [percent(held["a"]), percent(held["b"]), percent(held["difference"], "+")]
-
-
-def _chance(value: float | None) -> Figure:
-    return Figure("" if value is None else "<0.001" if value < 0.001 else f"{value:.3f}")
-
-
-def _published_rows(result: Result, labels: dict[str, str]) -> list[tuple[str, Result]]:
-    return [
-        (f"{entry['system']} {name}".strip(), scores)
-        for entry in result.get("published", [])
-        for name, scores in sections(entry["scores"]).items()
-        if name in sections(result) and scores.keys() & labels.keys()
-    ]
-
-
-def _footer(result: Result) -> list[str]:
-    return [f"{title(result)}.", *remarks(result), f"Signature: {result['signature']}"]

@@ -91,7 +91,10 @@ def test_hits_misses_and_false_alarms_are_drawn_where_they_are(browser, tmp_path
         pen.drawImage(document.images[0], 0, 0);
         return [16, 36, 80].map(x => [...pen.getImageData(x, 16, 1, 1).data].slice(0, 3));
     }"""
-    wanted = [OUTCOME_COLOURS[outcome][1] for outcome in (Outcome.HIT, Outcome.MISS, Outcome.FALSE_ALARM)]
+    wanted = [
+        OUTCOME_COLOURS[outcome][1]
+        for outcome in (Outcome.TRUE_POSITIVE, Outcome.FALSE_NEGATIVE, Outcome.FALSE_POSITIVE)
+    ]
     assert np.abs(np.array(opened(browser, "a.html").evaluate(script)) - wanted).max() < 4
 
 

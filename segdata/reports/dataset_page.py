@@ -1,0 +1,165 @@
+"""The page of a prepared dataset: its splits, its classes, and samples."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from segdata.common.tables import Bar, Chart, Table, percent, whole
+from segdata.masks.labels import Labels, StoredValue
+from segdata.options import PathLike
+from segdata.reports.page import Card, count_chart, write_page
+from segdata.reports.pictures import mask_legend, mask_view, photo_views
+from segdata.sampling.arrays import image_array, mask_array
+from segdata.sampling.episode import Episode, Example
+from segdata.store.manifest import ConfigRecord, SplitRecord
+from segdata.store.reading import Prepared
+
+MOST_SUPPORTS = 11
+
+
+def write_dataset_page(
+    data: Prepared, path: PathLike, splits: Sequence[str], samples: int, episode: Episode | None
+) -> Path:
+    """Write the page, with `samples` evenly spaced rows of each of `splits`."""
+    record = data.record
+    galleries = {f"Samples of {split}": _sample_cards(data, split, samples) for split in splits}
+    if episode is not None:
+        galleries = {f"Episode {episode.id}": _episode_cards(episode, record.labels)} | galleries
+    title = data.name if data.config == "default" else f"{data.name} {data.config}"
+    return write_page(
+        "dataset.html",
+        path,
+        title=title if record.complete else f"{title} (INCOMPLETE: not the whole benchmark)",
+        splits=_split_table(record),
+        remarks=record.caveats + record.notes,
+        charts=[*_balance_charts(record), *_group_charts(data)],
+        galleries=galleries,
+        tables=[] if record.labels.is_binary else [_class_table(record)],
+    )
+
+
+def _distinct_splits(record: ConfigRecord) -> list[SplitRecord]:
+    """Without the splits that are part of another, whose pixels would count twice."""
+    return [split for split in record.splits.values() if split.part_of not in record.splits]
+
+
+def _class_pixels(splits: Sequence[SplitRecord], labels: Labels) -> list[int]:
+    """By class index."""
+    return [sum(split.class_pixels.get(str(index), 0) for split in splits) for index in range(len(labels))]
+
+
+def _share(part: int, total: int) -> float | None:
+    return part / total if total else None
+
+
+def _split_table(record: ConfigRecord) -> Table:
+    labels, splits = record.labels, record.splits.values()
+    labelled = [sum(_class_pixels([split], labels)) for split in splits]
+    ignored = [split.class_pixels.get(str(labels.ignore_index), 0) for split in splits]
+    columns: dict[str, Sequence[str]] = {
+        "Split": list(record.splits),
+        "Rows": [whole(split.rows) for split in splits],
+        "Photos": [whole(split.photos) for split in splits],
+        "Masks": [whole(split.masks) for split in splits],
+    }
+    if not labels.is_binary:
+        columns["Classes"] = [whole(int(np.count_nonzero(_class_pixels([split], labels)))) for split in splits]
+    if labels.background is not None:
+        foreground = [sum(split.foreground) for split in splits]
+        columns["Foreground (%)"] = [percent(_share(*pair)) for pair in zip(foreground, labelled, strict=True)]
+    if any(ignored):
+        columns["Ignored (%)"] = [
+            percent(_share(part, part + rest)) for part, rest in zip(ignored, labelled, strict=True)
+        ]
+    return Table(list(columns), list(zip(*columns.values(), strict=True)))
+
+
+def _class_table(record: ConfigRecord) -> Table:
+    labels = record.labels
+    pixels = _class_pixels(_distinct_splits(record), labels)
+    total = sum(pixels)
+    rows = [
+        [whole(index), labels.names[index], _stored(labels.values[index]), whole(count), percent(_share(count, total))]
+        for index, count in enumerate(pixels)
+    ]
+    notes = [f"Ignored in the source: {', '.join(map(_stored, labels.ignored))}."] if labels.ignored else []
+    return Table(["Index", "Class", "In the source", "Pixels", "Share (%)"], rows, notes, title="Classes")
+
+
+def _stored(value: StoredValue) -> str:
+    return f"#{bytes(value).hex()}" if isinstance(value, tuple) else str(value)
+
+
+def _balance_charts(record: ConfigRecord) -> list[Chart]:
+    labels, splits = record.labels, _distinct_splits(record)
+    pixels = _class_pixels(splits, labels)
+    total = sum(pixels)
+    if not total:
+        return []
+
+    def bar(name: str, count: int) -> Bar:
+        return Bar(name, count / total, percent(count / total))
+
+    charts = []
+    if labels.background is not None:
+        background = pixels[labels.background]
+        foreground_name = labels.names[1] if labels.is_binary else "all other classes"
+        bars = [bar(labels.names[labels.background], background), bar(foreground_name, total - background)]
+        charts += [Chart("Class balance (% of labelled pixels)", bars), _size_chart(splits)]
+    if not labels.is_binary:
+        bars = [bar(labels.names[index], pixels[index]) for index in labels.foreground]
+        top = max(pixels[index] for index in labels.foreground) / total or 1
+        charts.append(Chart("Each class (% of labelled pixels)", bars, top, percent(top)))
+    return charts
+
+
+def _size_chart(splits: Sequence[SplitRecord]) -> Chart:
+    """Masks by the power of ten of their foreground."""
+    sizes = [size for split in splits for size in split.foreground]
+    by_digits = Counter(len(str(size)) for size in sizes if size)
+    counts = {"none": sizes.count(0)} if 0 in sizes else {}
+    for digits in sorted(by_digits):
+        counts[f"{10 ** (digits - 1):,} to {10**digits - 1:,}"] = by_digits[digits]
+    return count_chart("Masks by their foreground pixels", counts)
+
+
+def _group_charts(data: Prepared) -> list[Chart]:
+    column = data.record.scoring.group
+    if column is None:
+        return []
+    charts = []
+    for split in data.record.splits:
+        if groups := Counter(value for value in data.column(split, column) if value is not None):
+            charts.append(count_chart(f"Rows of {split} by {column}", dict(groups.most_common())))
+    return charts
+
+
+def _sample_cards(data: Prepared, split: str, count: int) -> list[Card]:
+    record, index = data.record, data.index(split)
+    cards = []
+    for position in np.unique(np.linspace(0, len(index) - 1, min(count, len(index))).astype(int)).tolist():
+        row = index.row(position)
+        photo, mask = image_array(row), mask_array(row)
+        views, legend = photo_views(photo, record.columns.bands), []
+        if mask is not None:
+            views.append(mask_view(photo, mask, record.labels))
+            legend = mask_legend(mask, record.labels)
+        details = []
+        if record.columns.label and row[record.columns.label] is not None:
+            details.append(record.labels.names[row[record.columns.label]])
+        if record.scoring.group and row[record.scoring.group] is not None:
+            details.append(str(row[record.scoring.group]))
+        cards.append(Card(row["id"], ", ".join(details), views, legend))
+    return cards
+
+
+def _episode_cards(episode: Episode, labels: Labels) -> list[Card]:
+    target = Labels.binary(labels.names[episode.target])
+
+    def card(role: str, example: Example) -> Card:
+        view = mask_view(example.image, example.mask, target)
+        return Card(role, example.id, [view], mask_legend(example.mask, target))
+
+    return [card("query", episode.query), *(card("support", support) for support in episode.supports[:MOST_SUPPORTS])]

@@ -1,0 +1,70 @@
+"""The notes under a table for a paper."""
+
+from collections.abc import Sequence
+
+from segdata.metrics.signature import fields_of
+from segdata.metrics.summary import Scored, interval_basis
+from segdata.metrics.uncertainty import RESAMPLES
+from segdata.reports.remarks import describe_system, group_remarks, title
+from segdata.reports.systems import SIGNIFICANCE, Cell, Column, differs, section_of
+
+
+def legend(columns: Sequence[Column], baseline: str | None, with_marks: bool) -> str:
+    """What the numbers mean, and the bold type and the dagger in a format that has them."""
+    sentences = ["Scores are percentages."]
+    for column in columns:
+        for name, cell in column.cells.items():
+            scored = column.block.results[name]
+            section = section_of(scored.result, column.block.shots)
+            if cell["deviation"] is not None:
+                sign, seeds = "±" if with_marks else "SD", len(section["per_seed"])
+                sentences.append(f"{sign} is the standard deviation over {seeds} seeds of the episodes.")
+            if cell["interval"] is not None:
+                basis = section.get("interval_basis") or interval_basis(scored.provenance, scored.rows)
+                sentences.append(basis["note"])
+    cells = [cell for column in columns for cell in (*column.cells.values(), *column.published.values())]
+    if with_marks and any(cell["best"] for cell in cells):
+        sentences.append("The best of each column is in bold.")
+    if tested := [cell for cell in cells if cell["p_value"] is not None]:
+        sentences.append(_about_tests(tested, baseline, with_marks))
+    for block in (column.block for column in columns):
+        if baseline is not None and baseline not in block.results:
+            sentences.append(f"Nothing is tested in the columns where {baseline} has no result.")
+    return " ".join(dict.fromkeys(sentences))
+
+
+def provenance(systems: Sequence[tuple[str, Scored]]) -> str:
+    """What was scored, and how. What does not hold for every result names its system."""
+    sentences = []
+    remarks = [_system_remarks(scored) for _, scored in systems]
+    for (name, scored), own in zip(systems, remarks, strict=True):
+        sentences += [f"{title(scored.result)}.", *scored.result["caveats"]]
+        sentences += [remark if all(remark in each for each in remarks) else f"{name}: {remark}" for remark in own]
+    return " ".join(dict.fromkeys(sentences))
+
+
+def signatures(systems: Sequence[tuple[str, Scored]]) -> list[str]:
+    """The results' signatures, without those that another holds whole."""
+    fields = {scored.result["signature"]: fields_of(scored.result["signature"]).items() for _, scored in systems}
+    return [signature for signature, own in fields.items() if not any(own < other for other in fields.values())]
+
+
+def _system_remarks(scored: Scored) -> list[str]:
+    remarks = group_remarks(scored.result)
+    if settings := describe_system(scored.result["system"]):
+        remarks.append(f"Scored with {settings}.")
+    return remarks
+
+
+def _about_tests(tested: Sequence[Cell], baseline: str | None, with_marks: bool) -> str:
+    if not with_marks:
+        claim = f"p is of the difference from {baseline}"
+    elif any(map(differs, tested)):
+        claim = f"† marks a difference from {baseline} with p below {SIGNIFICANCE}"
+    else:
+        claim = f"No difference from {baseline} has p below {SIGNIFICANCE}"
+    sentence = f"{claim} (paired permutation test, with Holm's correction for {len(tested)} in the table)."
+    # The smallest p-value that the resamples can give is 1 / (RESAMPLES + 1).
+    if len(tested) / (RESAMPLES + 1) >= SIGNIFICANCE:
+        sentence += " That is too many for any to pass: choose fewer columns."
+    return sentence

@@ -1,0 +1,227 @@
+"""The results of several systems, sorted into the rows and columns of one table, with their spread and paired tests."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal, TypedDict
+
+import numpy as np
+
+from segdata.errors import DataError, UsageError, listing, require_choice
+from segdata.metrics import uncertainty
+from segdata.metrics.comparison import compare_scored
+from segdata.metrics.groups import Result
+from segdata.metrics.rows import by_shots
+from segdata.metrics.signature import conflicts, fields_of, sign
+from segdata.metrics.summary import Scored
+from segdata.metrics.units import Units
+
+Spread = Literal["deviation", "interval", "none"]
+SIGNIFICANCE = 0.05
+
+
+class Cell(TypedDict):
+    """One score of one system. Scores are fractions."""
+
+    system: str
+    published: bool
+    metric: str
+    dataset: str | None
+    shots: int | None
+    score: str
+    value: float
+    # Over the seeds of episodes. A cell has this, an interval, or neither.
+    deviation: float | None
+    interval: list[float | None] | None
+    best: bool
+    # Of the paired test against the baseline, before and after Holm's correction over the whole table.
+    p_value: float | None
+    holm_p_value: float | None
+
+
+@dataclass
+class Block:
+    """Neighbouring columns: the scores of one benchmark at one shot count, which is 0 for plain images."""
+
+    # The result that says most about the benchmark.
+    benchmark: Scored
+    shots: int
+    # By system: its result, with the rows of this shot count alone.
+    results: dict[str, Scored] = field(default_factory=dict)
+
+    @property
+    def titles(self) -> dict[str, str]:
+        """Of the scores that any system has, by key."""
+        return {key: title for scored in self.results.values() for key, title in scored.metric.titles.items()}
+
+
+@dataclass
+class Column:
+    block: Block
+    key: str
+    # By system. One that lacks this score has no cell.
+    cells: dict[str, Cell] = field(default_factory=dict)
+    published: dict[str, Cell] = field(default_factory=dict)
+
+
+def arrange(systems: Sequence[tuple[str, Scored]]) -> list[Block]:
+    """Benchmarks in the order given, each by shot count. Results that would share a column must compare."""
+    benchmarks: list[Scored] = []
+    for _, scored in sorted(systems, key=lambda system: system[1].result["dataset"] is None):
+        if not any(_same_benchmark(scored.result, other.result) for other in benchmarks):
+            benchmarks.append(scored)
+    blocks: dict[tuple[int, int], Block] = {}
+    for name, scored in systems:
+        place = next(at for at, other in enumerate(benchmarks) if _same_benchmark(scored.result, other.result))
+        for shots in by_shots(scored.rows):
+            _add(blocks.setdefault((place, shots), Block(benchmarks[place], shots)), name, _narrowed(scored, shots))
+    return [blocks[place] for place in sorted(blocks)]
+
+
+def fill(blocks: Sequence[Block], keys: Sequence[str], baseline: str | None, spread: Spread | None) -> list[Column]:
+    """The columns of these scores, or of the default ones, with every cell measured, tested and ranked."""
+    known = dict.fromkeys(key for block in blocks for key in block.titles)
+    for key in keys:
+        require_choice("score", key, [*known, "all"])
+    columns = []
+    for block in blocks:
+        chosen = [Column(block, key) for key in _chosen_keys(block, keys, alone=len(blocks) == 1)]
+        if chosen:
+            _measure(block, chosen, spread)
+            _add_published(block, chosen)
+            if baseline in block.results:
+                _test(block, chosen, baseline)
+        columns += chosen
+    for column in columns:
+        _mark_best([*column.cells.values(), *column.published.values()])
+    tested = [cell for column in columns for cell in column.cells.values() if cell["p_value"] is not None]
+    for cell, corrected in zip(tested, holm([cell["p_value"] for cell in tested]), strict=True):
+        cell["holm_p_value"] = corrected
+    return columns
+
+
+def holm(p_values: Sequence[float | None]) -> list[float]:
+    """Holm's (1979) correction: the smallest of n p-values times n, the next times n - 1, and never decreasing."""
+    raw = np.array(p_values, float)
+    order = np.argsort(raw, kind="stable")
+    corrected = np.empty_like(raw)
+    corrected[order] = np.maximum.accumulate(raw[order] * np.arange(len(raw), 0, -1))
+    return np.minimum(corrected, 1).tolist()
+
+
+def differs(cell: Cell) -> bool:
+    """Whether the difference from the baseline holds after Holm's correction."""
+    return cell["holm_p_value"] is not None and cell["holm_p_value"] < SIGNIFICANCE
+
+
+def section_of(scores: Result, shots: int) -> Result:
+    """The part of a result, a comparison or a published entry that is of this shot count. It may be empty."""
+    return scores.get("by_shots", {}).get(str(shots), {}) if shots else scores
+
+
+def _same_benchmark(one: Result, other: Result) -> bool:
+    """By name; or by the references, as bare arrays name no dataset and colleagues give theirs different names."""
+    if all(one[key] == other[key] for key in ("metric", "dataset", "config", "split")):
+        return True
+    fields, other_fields = fields_of(one["signature"]), fields_of(other["signature"])
+    return all(fields[key] == other_fields[key] for key in ("metric", "references"))
+
+
+def _narrowed(scored: Scored, shots: int) -> Scored:
+    """As if only this shot count had been scored, so that it compares whatever other counts a run had."""
+    if not shots:
+        return scored
+    rows = by_shots(scored.rows)[shots]
+    episodes = fields_of(sign(scored.metric, scored.provenance, rows, None))["episodes"]
+    fields = fields_of(scored.result["signature"]) | {"episodes": episodes}
+    signature = "|".join(f"{key}:{value}" for key, value in fields.items())
+    return replace(scored, rows=rows, result=scored.result | {"signature": signature})
+
+
+def _add(block: Block, name: str, scored: Scored) -> None:
+    if name in block.results:
+        raise UsageError(
+            f"Two results named {name!r} are of the same benchmark, and would share a cell. "
+            "Give each its own name with --names."
+        )
+    for other_name, other in block.results.items():
+        if found := conflicts(other.result["signature"], scored.result["signature"]):
+            raise DataError(
+                f"{other_name} and {name} cannot share a column, as their signatures differ in{listing(found)}"
+            )
+    block.results[name] = scored
+
+
+def _chosen_keys(block: Block, keys: Sequence[str], alone: bool) -> list[str]:
+    if "all" in keys or (alone and not keys):
+        return list(block.titles)
+    if keys:
+        return [key for key in dict.fromkeys(keys) if key in block.titles]
+    # Beside other blocks there is room for the metric's first two scores, and the first of each further group.
+    leading = list(block.titles)[:2]
+    leading += [next(iter(group.TITLES)) for scored in block.results.values() for group in scored.metric.added]
+    return list(dict.fromkeys(leading))
+
+
+def _measure(block: Block, columns: Sequence[Column], spread: Spread | None) -> None:
+    for name, scored in block.results.items():
+        section = section_of(scored.result, block.shots)
+        has_seeds = len(section.get("per_seed", ())) > 1
+        deviations = section["std"] if has_seeds and spread in (None, "deviation") else {}
+        wants_intervals = spread == "interval" or (spread is None and not has_seeds)
+        intervals = section.get("intervals") or _intervals(scored) if wants_intervals else {}
+        for column in columns:
+            if (value := section.get(column.key)) is not None:
+                cell = column.cells[name] = _cell(name, column, value, published=False)
+                cell["deviation"], cell["interval"] = deviations.get(column.key), intervals.get(column.key)
+
+
+def _intervals(scored: Scored) -> dict[str, list[float | None]]:
+    """For a result that was saved without them."""
+    found: dict[str, list[float | None]] = {}
+    for group in scored.metric.groups:
+        found |= uncertainty.intervals(Units(group, scored.rows))
+    return found
+
+
+def _add_published(block: Block, columns: Sequence[Column]) -> None:
+    """A result lists only the published figures that are of its data, protocol and definitions."""
+    for scored in block.results.values():
+        for entry in scored.result.get("published", []):
+            for column in columns:
+                if (value := section_of(entry["scores"], block.shots).get(column.key)) is not None:
+                    column.published[entry["system"]] = _cell(entry["system"], column, value, published=True)
+
+
+def _test(block: Block, columns: Sequence[Column], baseline: str) -> None:
+    for name, scored in block.results.items():
+        if name == baseline:
+            continue
+        differences = section_of(compare_scored(block.results[baseline], scored), block.shots)
+        for column in columns:
+            if name in column.cells and column.key in differences:
+                column.cells[name]["p_value"] = differences[column.key]["p_value"]
+
+
+def _mark_best(cells: Sequence[Cell]) -> None:
+    """Values that are printed alike are equally best. A value with no rival is not."""
+    printed = [round(100 * cell["value"], 2) for cell in cells]
+    for cell, value in zip(cells, printed, strict=True):
+        cell["best"] = len(cells) > 1 and value == max(printed)
+
+
+def _cell(system: str, column: Column, value: float, published: bool) -> Cell:
+    benchmark = column.block.benchmark.result
+    return Cell(
+        system=system,
+        published=published,
+        metric=benchmark["metric"],
+        dataset=benchmark["dataset"],
+        shots=column.block.shots or None,
+        score=column.key,
+        value=value,
+        deviation=None,
+        interval=None,
+        best=False,
+        p_value=None,
+        holm_p_value=None,
+    )
