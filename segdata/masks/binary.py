@@ -7,33 +7,68 @@ from typing import NamedTuple
 import numpy as np
 
 from segdata.common.digests import content_digest
-from segdata.errors import DataError, UsageError, listing
-from segdata.masks.reading import Mask
+from segdata.errors import DataError, UsageError
+from segdata.masks import hard, soft
+from segdata.masks.facts import GRADED, Kind, MaskFacts, check_run
+from segdata.masks.labels import Labels
+from segdata.masks.mask import Mask, MaskValue, filled, holds
+from segdata.masks.png import encode_png
 
-Background = int | Sequence[int]
-_ONLY_0_AND_1, _GRADED = "only 0 and 1", "graded"
+# What a prepared binary mask holds on ignored pixels.
+IGNORED = Labels.binary().ignore_index
 
 
 class BinaryMask(NamedTuple):
+    """A mask whose every pixel is foreground, background or ignored."""
+
     # Not zero in the foreground. Counting packs these as they are, which saves a pass over the pixels.
     values: np.ndarray
-    # How the mask wrote its foreground, for `BinaryRule.check_marks`. None fits any set.
-    mark: str | None = None
+    # For `BinaryRule.check`.
+    facts: MaskFacts | None = None
+    # HxW bools, or None if no pixel is ignored. An ignored pixel is never foreground.
     ignored: np.ndarray | None = None
 
     @property
+    def mark(self) -> MaskFacts | None:
+        return self.facts
+
+    @property
     def foreground(self) -> np.ndarray:
+        """HxW bools."""
         return self.values.astype(bool, copy=False)
+
+    def stored(self) -> np.ndarray:
+        """As a prepared dataset holds it: 0, 1, and 255 on ignored pixels."""
+        values = self.foreground.astype(np.uint8)
+        return values if self.ignored is None else filled(values, self.ignored, IGNORED)
+
+    def png(self) -> bytes:
+        """The file to store. It tags 255 as nodata, so that a mask of only 0 and 255 reads back rightly."""
+        return encode_png(self.stored(), nodata=None if self.ignored is None else IGNORED)
 
 
 @dataclass(frozen=True)
 class BinaryRule:
-    """How to read a set of masks. `prefix` starts the names of the options in messages."""
+    """How to read a run of masks of one class against background.
+
+    Args:
+        threshold: Cut soft masks at this fraction of full scale.
+        background: The value, palette index or colour of the background. By default 0 or black. With a threshold,
+            anything else says that the foreground is dark on light.
+        ignore_index: The value of pixels that no score counts.
+        prefix: Starts the names of the options in messages, as "reference_" does.
+        foreground: The one value, palette index or colour that is foreground. All else is background.
+
+    Example:
+        >>> BinaryRule(foreground=2).read(Mask(np.array([[1, 2, 3]]))).foreground
+        array([[False,  True, False]])
+    """
 
     threshold: float | None = None
-    background: Background | None = None
+    background: MaskValue | None = None
     ignore_index: int | None = None
     prefix: str = ""
+    foreground: MaskValue | None = None
 
     def __post_init__(self) -> None:
         if self.threshold is not None and not 0 < self.threshold <= 1:
@@ -41,137 +76,111 @@ class BinaryRule:
                 f"{self.prefix}threshold is a fraction of full scale, above 0 and at most 1, "
                 f"not {self.threshold}. For 128 of 255, give 0.5."
             )
-        if self.threshold is not None and self.background is not None:
-            raise UsageError(f"Give {self.prefix}threshold or {self.prefix}background, not both.")
-        given = np.asarray(0 if self.background is None else self.background)
-        if given.shape not in ((), (3,)) or given.dtype.kind not in "iu":
-            raise UsageError(f"{self.prefix}background is a whole number or R,G,B, not {self.background!r}.")
+        for name in ("background", "foreground"):
+            object.__setattr__(self, name, _plain_value(self.prefix + name, getattr(self, name)))
+        if self.foreground is None:
+            return
+        if self.threshold is not None:
+            raise UsageError(f"Give {self.prefix}threshold or {self.prefix}foreground, not both.")
+        if self.foreground in (self.background, self.ignore_index):
+            other = f"{self.prefix}background" if self.foreground == self.background else "ignore_index"
+            raise UsageError(f"{self.prefix}foreground and {other} are both {self.foreground}. They must differ.")
 
-    def read(self, pixels: Mask, ignored: np.ndarray | None = None) -> BinaryMask:
-        """`ignored` carries a reference's ignored pixels over to its prediction."""
-        samples, palette = pixels.values, pixels.palette
-        if samples.ndim == 3:
-            samples = _grey_if_it_is(samples)
+    @property
+    def labels(self) -> Labels:
+        """The labels of the masks that it gives."""
+        return Labels.binary()
+
+    def read(self, mask: Mask) -> BinaryMask:
+        """Read a reference. Invalid pixels are ignored, and so is 255 in a mask of just 0, 1 and 255."""
+        mask = self._with_background(mask)
+        ignored, has_ignore_index = mask.invalid, False
         if self.ignore_index is not None:
-            ignored = _differs(samples, [self.ignore_index] * 3) if samples.ndim == 3 else samples != self.ignore_index
-            ignored = ~ignored
-        if ignored is None or not ignored.any():
-            return self._read(samples, palette)
-        foreground = np.zeros(ignored.shape, bool)
-        if ignored.all():
-            return BinaryMask(foreground, None, ignored)
-        # The kept pixels are read as one line, so that the ignored ones have no say.
-        kept = self._read(samples[~ignored][None], palette)
-        foreground[~ignored] = kept.foreground[0]
-        return BinaryMask(foreground, kept.mark, ignored)
+            unlabelled = _without(holds(mask.values, self.ignore_index), ignored)
+            if has_ignore_index := bool(unlabelled.any()):
+                ignored = _either(ignored, unlabelled)
+        try:
+            values, facts = self._read(mask, ignored, can_ignore=True)
+        except DataError:
+            if self != BinaryRule(prefix=self.prefix) or not _is_stored_form(mask):
+                raise
+            ignored = _either(ignored, holds(mask.values, IGNORED))
+            values, facts = self._read(mask, ignored, can_ignore=True)
+        if ignored is not None:
+            facts = facts._replace(has_ignore_index=has_ignore_index, nodata=mask.nodata)
+        return BinaryMask(values, facts, ignored)
 
-    def check_marks(self, marks: Iterable[tuple[str, str | None]], kind: str) -> None:
-        """Refuse a set of masks, given as (name, mark), that do not write foreground in one way."""
-        names: dict[str, list[str]] = {}
-        for name, mark in marks:
-            if mark is not None:
-                names.setdefault(mark, []).append(name)
-        if self.threshold is not None:
-            if list(names) == [_ONLY_0_AND_1]:
-                raise DataError(
-                    f"The {kind} hold only 0 and 1, such as {names[_ONLY_0_AND_1][0]}, and a fraction of "
-                    f"full scale would erase them. Leave out `{self.prefix}threshold`."
-                )
-        elif len(names) > 1:
-            cases = (f"{mark} in {len(found):,}, such as {found[0]}" for mark, found in names.items())
-            raise DataError(
-                f"The {kind} disagree on the value of foreground:{listing(cases)}\n"
-                f"Save them all one way, or give `{self.prefix}threshold` if they are probabilities."
-            )
+    def read_prediction(self, mask: Mask, ignored: np.ndarray | None = None) -> BinaryMask:
+        """Read a prediction. Its invalid pixels are background. Those that its reference ignores may hold anything."""
+        mask = self._with_background(mask)
+        values, facts = self._read(mask, _either(ignored, mask.invalid), can_ignore=False)
+        return BinaryMask(values, facts, ignored)
 
-    def _read(self, samples: np.ndarray, palette: np.ndarray | None) -> BinaryMask:
-        if palette is not None and palette.any() and samples.max() < len(palette):
-            return self._by_palette(samples, palette)
-        if self.threshold is not None:
-            return self._cut(samples, self.threshold)
-        return self._by_colour(samples) if samples.ndim == 3 else self._by_value(samples)
+    def levels(self, mask: Mask) -> np.ndarray:
+        """A soft prediction's probabilities as uint8, rounded as saving them would. Invalid pixels have 0."""
+        mask = self._with_background(mask)
+        values = self._probabilities(mask, mask.invalid)
+        if values.dtype == np.uint8 and values.ndim == 2:
+            return values
+        return soft.to_levels(values, soft.full_scale(values, values.min(), values.max(), self.prefix))
 
-    def _by_value(self, samples: np.ndarray) -> BinaryMask:
-        background = self.background or 0
-        if not isinstance(background, int | np.integer):
-            return self._by_colour(np.dstack([samples] * 3))
-        if samples.dtype == bool:
-            return BinaryMask(~samples if background else samples)
-        if samples.dtype.kind == "u" and background == 0:
-            marked = samples
-            value, is_binary = _highest_and_whether_alone(samples)
+    def check(self, named_facts: Iterable[tuple[str, MaskFacts | None]], kind: Kind = "masks") -> None:
+        """Refuse a run whose masks disagree, or which an option has left without foreground or background.
+
+        Args:
+            named_facts: The name of each mask, and the `facts` that reading it gave.
+            kind: What messages call the masks. "predictions" may honestly be blank or full.
+        """
+        check_run(self, named_facts, kind)
+
+    check_marks = check
+
+    def _with_background(self, mask: Mask) -> Mask:
+        if self.background is not None:
+            return mask.with_background(self.background)
+        # Black paint on a layer is the one case in which 0 is not the background.
+        return mask.with_background(255 if mask.layer and self.foreground in (0, (0, 0, 0)) else 0)
+
+    def _read(self, mask: Mask, skipped: np.ndarray | None, can_ignore: bool) -> tuple[np.ndarray, MaskFacts]:
+        """The foreground, with the skipped pixels taken as background so that their values have no say."""
+        if self.threshold is not None or mask.soft:
+            values, facts = self._cut(self._probabilities(mask, skipped), self.threshold or 0.5)
+        elif self.foreground is not None:
+            values, facts = hard.select(mask, skipped, self.foreground, self.background)
         else:
-            marked = samples != background
-            value = samples.flat[marked.argmax()].item()
-            is_binary = value == background or (value % 1 == 0 and np.array_equal(samples == value, marked))
-        if not is_binary:
-            raise self._refusal([f"{found:g}" for found in np.unique(samples)], background in samples)
-        return BinaryMask(marked, None if value == background else str(int(value)))
+            values, facts = hard.split(mask, skipped, self.background, self.prefix, can_ignore)
+        if mask.from_file:
+            facts = facts._replace(from_file=True, colour=mask.values.ndim == 3 or hard.has_palette(mask))
+        if skipped is not None:
+            has_background = bool(np.count_nonzero(values) + np.count_nonzero(skipped) < values.size)
+            facts = facts._replace(has_background=has_background, black_on_clear=mask.layer)
+        return values, facts
 
-    def _by_colour(self, samples: np.ndarray) -> BinaryMask:
-        background = np.broadcast_to(0 if self.background is None else self.background, 3).tolist()
-        foreground = _differs(samples, background)
-        if not foreground.any():
-            return BinaryMask(foreground)
-        colour = samples[np.unravel_index(foreground.argmax(), foreground.shape)].tolist()
-        if any(part % 1 for part in colour) or (foreground & _differs(samples, colour)).any():
-            sampled = np.unique(samples[foreground][:100_000], axis=0).tolist()
-            has_background = not foreground.all()
-            raise self._refusal([_name(found) for found in [background] * has_background + sampled], has_background)
-        return BinaryMask(foreground, _name(colour))
+    def _probabilities(self, mask: Mask, skipped: np.ndarray | None) -> np.ndarray:
+        """Grey values that are 0 in the background and on the skipped pixels."""
+        values = mask.colours() if hard.has_palette(mask) else mask.values
+        if skipped is not None:
+            values = filled(values, skipped, 0)
+        values = hard.grey_if_it_is(values)
+        if np.any(self.background) and not mask.soft:
+            scale = soft.full_scale(values, values.min(), values.max(), self.prefix)
+            values = ~values if values.dtype == bool else scale - values
+            if skipped is not None:
+                values = filled(values, skipped, 0)
+        return values
 
-    def _by_palette(self, indices: np.ndarray, palette: np.ndarray) -> BinaryMask:
-        if self.threshold is not None:
-            return self._cut(_grey_if_it_is(palette[indices]), self.threshold)
-        if self.background is not None and not isinstance(self.background, int | np.integer):
-            return self._by_colour(palette[indices])
-        mask = self._by_value(indices)
-        colour = None if mask.mark is None else palette[int(mask.mark)].tolist()
-        if self.background is None and (palette[0].any() or colour == [0, 0, 0]):
-            raise DataError(
-                "has a palette in which black is not index 0 alone, so its background is not known. "
-                f"Give `{self.prefix}background`, as a colour (R,G,B) or an index."
-            )
-        return BinaryMask(mask.foreground, None if colour is None else _name(colour))
-
-    def _cut(self, samples: np.ndarray, threshold: float) -> BinaryMask:
-        option = f"`{self.prefix}threshold`"
-        if samples.ndim == 3:
-            raise DataError(f"is in colour, and {option} needs grey values. Save it with one channel.")
-        low, high = samples.min(), samples.max()
-        if samples.dtype.kind == "f":
-            if not 0 <= low <= high <= 1:
-                raise DataError(
-                    f"holds floats from {low:g} to {high:g}, and {option} needs them in [0, 1]. "
-                    "Apply a sigmoid to logits, or divide by the full scale."
-                )
-            return BinaryMask(samples >= threshold, _GRADED)
-        if samples.dtype == bool:
-            return BinaryMask(samples, _ONLY_0_AND_1 if high else None)
-        if low >= 0 and high <= 1 and samples.dtype.name not in ("uint8", "uint16"):
-            return BinaryMask(samples != 0, _ONLY_0_AND_1 if high else None)
-        if samples.dtype.name not in ("uint8", "uint16"):
-            raise DataError(
-                f"holds {samples.dtype} values, whose full scale is not known. "
-                f"For {option}, give uint8, uint16 or floats in [0, 1]."
-            )
-        # Rounded so that a threshold of 128/255 takes 128.
-        lowest = int(np.ceil(round(threshold * np.iinfo(samples.dtype).max, 6)))
-        return BinaryMask(samples >= max(lowest, 1), _GRADED if high > 1 else _ONLY_0_AND_1 if high else None)
-
-    def _refusal(self, values: list[str], has_background: bool) -> DataError:
-        shown = ", ".join(values[:6]) + (", ..." if len(values) > 6 else "")
-        if {"nan", "inf", "-inf"} & set(values):
-            return DataError("holds NaN or infinite values. Replace them before scoring.")
-        if len(values) == 2 and not has_background and "." not in shown:
-            return DataError(
-                f"holds {shown}, and neither is the background (0 or black unless given). "
-                f"Say which one is with `{self.prefix}background`."
-            )
-        return DataError(
-            f"holds {shown}, and a binary mask holds background and one other whole value. Give "
-            f"`{self.prefix}threshold` for probabilities, soft edges or JPEG, or `ignore_index` for a value "
-            "that marks unlabelled pixels in the references."
+    def _cut(self, values: np.ndarray, threshold: float) -> tuple[np.ndarray, MaskFacts]:
+        low, high = values.min().item(), values.max().item()
+        scale = soft.full_scale(values, low, high, self.prefix)
+        lowest = soft.lowest_foreground(threshold, values, scale)
+        foreground = values >= lowest
+        is_hard = low == high or (values.dtype.kind != "f" and low == 0 and hard.only_value(values) is not None)
+        return foreground, MaskFacts(
+            value=None if high == 0 else f"{high:g}" if is_hard and values.dtype.kind != "f" else GRADED,
+            has_foreground=bool(values.dtype.type(high) >= lowest),
+            has_background=bool(values.dtype.type(low) < lowest),
+            highest=high,
+            full_scale=scale,
         )
 
 
@@ -189,34 +198,37 @@ def binary_digest(mask: BinaryMask, packed: np.ndarray | None = None) -> int:
     return content_digest(bits, *mask.values.shape)
 
 
+Background = MaskValue
+
+
 def parse_background(text: str) -> Background:
     parts = [int(part) for part in text.split(",")]
     return parts[0] if len(parts) == 1 else parts
 
 
-def _highest_and_whether_alone(samples: np.ndarray) -> tuple[int, bool]:
-    """Of unsigned samples: the highest, and whether all others are 0 or the same."""
-    # Read as signed, 255 is -1, so the two usual forms are told without a copy.
-    if samples.itemsize == 1:
-        signed = samples.view(np.int8)
-        low, high = int(signed.min()), int(signed.max())
-        if low == -1 and high <= 0:
-            return 255, True
-        if low >= 0 and high <= 1:
-            return high, True
-    # Less one, background wraps round to the top, so the least is the lowest other value.
-    value = samples.max().item()
-    return value, value <= 1 or (samples - 1).min() == value - 1
+def _plain_value(name: str, value: MaskValue | None) -> MaskValue | None:
+    """An int or a tuple of three, however it was given."""
+    if value is None:
+        return None
+    given = np.asarray(value)
+    if given.shape not in ((), (3,)) or given.dtype.kind not in "iu":
+        raise UsageError(f"{name} is a whole number or R,G,B, not {value!r}.")
+    plain = given.tolist()
+    return tuple(plain) if isinstance(plain, Sequence) else plain
 
 
-def _grey_if_it_is(colours: np.ndarray) -> np.ndarray:
-    red = np.ascontiguousarray(colours[..., 0])
-    return red if (red == colours[..., 1]).all() and (red == colours[..., 2]).all() else colours
+def _is_stored_form(mask: Mask) -> bool:
+    """Whether it holds 0, 1 and 255, and nothing else."""
+    values = mask.values if mask.invalid is None else filled(mask.values, mask.invalid, 0)
+    counts = [np.count_nonzero(holds(values, value)) for value in (0, 1, IGNORED)]
+    return not mask.lossy and all(counts) and sum(counts) == mask.shape[0] * mask.shape[1]
 
 
-def _differs(samples: np.ndarray, colour: list[int]) -> np.ndarray:
-    return (samples[..., 0] != colour[0]) | (samples[..., 1] != colour[1]) | (samples[..., 2] != colour[2])
+def _either(first: np.ndarray | None, second: np.ndarray | None) -> np.ndarray | None:
+    if first is None or second is None:
+        return second if first is None else first
+    return first | second
 
 
-def _name(colour: list[float]) -> str:
-    return f"{colour[0]:g}" if len(set(colour)) == 1 else "({:g},{:g},{:g})".format(*colour)
+def _without(pixels: np.ndarray, others: np.ndarray | None) -> np.ndarray:
+    return pixels if others is None else pixels & ~others

@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import imagecodecs
 import numpy as np
@@ -15,6 +15,25 @@ SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _GREY, _PALETTE = 0, 3
 _CHANNELS = {_GREY: 1, 2: 3, _PALETTE: 1, 4: 2, 6: 4}
 _HEADER = struct.Struct(">IIBBBBB")
+
+
+# The key of a text chunk in which a prepared mask names the value of its ignored pixels.
+NODATA_KEY = "nodata"
+
+
+class Png(NamedTuple):
+    samples: np.ndarray
+    palette: np.ndarray | None
+    nodata: int | None
+    clear_value: int | None
+
+
+def read_png(data: bytes) -> Png:
+    samples, palette = decode_png(data)
+    named = dict(chunks(data)) if b"tEXt" in data or b"tRNS" in data else {}
+    key, _, text = named.get(b"tEXt", b"").partition(b"\0")
+    clear = int.from_bytes(named[b"tRNS"]) if b"tRNS" in named and samples.ndim == 2 and palette is None else None
+    return Png(samples, palette, int(text) if key == NODATA_KEY.encode() and text.isdigit() else None, clear)
 
 
 def chunks(data: bytes) -> Iterator[tuple[bytes, bytes]]:
@@ -72,7 +91,7 @@ def decode_png(data: bytes) -> tuple[np.ndarray, np.ndarray | None]:
     return samples, table[: len(table) // 3 * 3].reshape(-1, 3)
 
 
-def encode_png(samples: np.ndarray) -> bytes:
+def encode_png(samples: np.ndarray, nodata: int | None = None) -> bytes:
     """A grey or RGB PNG of a mask of bools, uint8 or uint16."""
     height, width = samples.shape[:2]
     wide = samples.dtype.itemsize == 2
@@ -83,7 +102,8 @@ def encode_png(samples: np.ndarray) -> bytes:
     np.subtract(flat[1:], flat[:-1], out=lines[1:, 1:])
     header = _HEADER.pack(width, height, 16 if wide else 8, 2 if samples.ndim == 3 else _GREY, 0, 0, 0)
     packed = imagecodecs.deflate_encode(lines.ravel(), level=1)
-    return assemble([(b"IHDR", header), (b"IDAT", packed), (b"IEND", b"")])
+    tags = [] if nodata is None else [(b"tEXt", f"{NODATA_KEY}\0{nodata}".encode())]
+    return assemble([(b"IHDR", header), *tags, (b"IDAT", packed), (b"IEND", b"")])
 
 
 def _unfilter(width: int, bits: int, colour: int, interlace: int, height: int, lines: Any, out: Any = None) -> Any:

@@ -1,0 +1,60 @@
+"""What an alpha channel means: pixels without data, or the unpainted part of a layer."""
+
+import numpy as np
+
+from segdata.geo.grid import Grid
+from segdata.masks.mask import Mask, holds
+
+
+def split_alpha(samples: np.ndarray, grid: Grid | None = None) -> Mask:
+    """The mask of HxW values, or of 1 to 4 channels, of which a second or a fourth is alpha.
+
+    Clear pixels are invalid. If what can be seen is all paint, with no black around it, or all black, the mask is
+    also marked as a layer, and `Mask.with_background` decides.
+    """
+    if samples.ndim == 2:
+        return Mask(samples, grid=grid)
+    channels = samples.shape[2]
+    values = samples[..., 0] if channels <= 2 else samples[..., :3]
+    if channels in (1, 3):
+        return Mask(values, grid=grid)
+
+    alpha = samples[..., -1]
+    opaque = _full_scale(alpha)
+    if alpha.min() == opaque:
+        return Mask(values, grid=grid)
+    clear = alpha == 0
+    invalid = clear if clear.any() else None
+    seen = values[~clear][None]
+    if grid is not None:
+        # On a map, alpha marks where the data ends, unless the file is plainly white on nothing.
+        is_layer = seen.size > 0 and bool(holds(seen, opaque).all())
+        return Mask(values, invalid=invalid, grid=grid, layer=is_layer)
+
+    black = holds(seen, 0)
+    if black.any() and not black.all():
+        return Mask(values, invalid=invalid)
+    if invalid is None:  # evenly tinted, as an overlay is
+        return Mask(values)
+    return Mask(_flattened(values, alpha, on_white=bool(black.any())), invalid=invalid, layer=True)
+
+
+def _full_scale(alpha: np.ndarray) -> int:
+    if alpha.dtype == np.uint8:
+        return 255
+    highest = alpha.max()
+    return 65_535 if highest > 255 else 255 if highest > 1 else 1
+
+
+def _flattened(paint: np.ndarray, alpha: np.ndarray, on_white: bool) -> np.ndarray:
+    """The layer laid on black or white, so that a brush's soft edges become soft values."""
+    cover = alpha / max(alpha.max(), 1e-9)
+    if paint.ndim == 3:
+        cover, alpha = cover[..., None], alpha[..., None]
+    if on_white:
+        flat = np.broadcast_to(_full_scale(alpha) * (1 - cover), paint.shape)
+    elif (paint == alpha).all():  # already multiplied by its alpha
+        return paint
+    else:
+        flat = paint * cover
+    return (flat if paint.dtype.kind == "f" else np.ceil(flat)).astype(paint.dtype)

@@ -1,0 +1,96 @@
+"""A mask as its file has it: values, validity and place."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from segdata.geo.grid import Grid
+
+# A value in a mask: a whole number, or a colour as red, green and blue.
+MaskValue = int | Sequence[int]
+
+
+class Mask(NamedTuple):
+    """A mask's stored values, the pixels that its file calls invalid, and its place on the ground."""
+
+    # HxW values or HxWx3 colours. With a palette (Nx3, perhaps empty), the values are indices.
+    values: np.ndarray
+    palette: np.ndarray | None = None
+    # Whether the file's coding may have changed the values, as JPEG's does.
+    lossy: bool = False
+    # HxW bools, or None if every pixel is valid.
+    invalid: np.ndarray | None = None
+    # None unless the file has coordinates.
+    grid: Grid | None = None
+    # The value that the file tags as nodata, if that tag alone makes the pixels invalid.
+    nodata: float | None = None
+    # Whether the invalid pixels may be the unpainted part of a transparent layer.
+    layer: bool = False
+    # False for an array, which may come from a model that is still in training.
+    from_file: bool = False
+    # Whether the values are known to be probabilities, as those made from logits are.
+    soft: bool = False
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Height and width."""
+        return self.values.shape[0], self.values.shape[1]
+
+    def with_invalid(self, invalid: np.ndarray) -> "Mask":
+        """With these pixels invalid too, whatever the background turns out to be."""
+        if not invalid.any():
+            return self
+        if self.invalid is not None:
+            invalid = invalid | self.invalid
+        return self._replace(invalid=invalid, nodata=None, layer=False)
+
+    def with_nodata(self, nodata: float | None) -> "Mask":
+        """With the pixels invalid that hold the file's nodata value, or NaN."""
+        mask = self
+        if self.values.dtype.kind == "f" and np.isnan(self.values.min()):
+            missing = np.isnan(self.values)
+            mask = mask.with_invalid(missing.any(axis=2) if missing.ndim == 3 else missing)
+        if nodata is None:
+            return mask
+        tagged = holds(self.values, nodata)
+        if mask.invalid is None:
+            return mask._replace(invalid=tagged, nodata=nodata) if tagged.any() else mask
+        # Where something else marks what is missing, a tag of 0 is only the writer's default.
+        return mask if nodata == 0 else mask.with_invalid(tagged)
+
+    def with_background(self, background: MaskValue) -> "Mask":
+        """Knowing the background: a nodata value that is the background is valid, and so is a layer's clear part."""
+        if self.invalid is None:
+            return self
+        is_colour = isinstance(background, Sequence)
+        values = self.colours() if is_colour else self.values
+        if self.nodata is not None and holds(values[self.invalid][None, :1], background).all():
+            return self._replace(invalid=None, nodata=None)
+        # Where the background can be seen, the clear part is something else.
+        if self.layer and not (holds(values, background) & ~self.invalid).any():
+            return self._replace(values=filled(values, self.invalid, background), invalid=None, layer=False)
+        return self
+
+    def colours(self) -> np.ndarray:
+        """HxWx3, as the mask looks."""
+        if self.values.ndim == 3:
+            return self.values
+        if self.palette is not None and self.values.max() < len(self.palette):
+            return self.palette.take(self.values, axis=0)
+        return np.dstack([self.values] * 3)
+
+
+def holds(values: np.ndarray, value: float | Sequence[int]) -> np.ndarray:
+    """Where HxW values or HxWx3 colours are this one. A number stands for its grey."""
+    if values.ndim == 2 and not isinstance(value, Sequence):
+        return values == value
+    red, green, blue = value if isinstance(value, Sequence) else (value, value, value)
+    if values.ndim == 2:
+        return values == red if red == green == blue else np.zeros(values.shape, bool)
+    return (values[..., 0] == red) & (values[..., 1] == green) & (values[..., 2] == blue)
+
+
+def filled(values: np.ndarray, where: np.ndarray, value: MaskValue | np.ndarray) -> np.ndarray:
+    """A copy with this value or colour on these pixels."""
+    return np.where(where[..., None] if values.ndim == 3 else where, np.asarray(value).astype(values.dtype), values)
