@@ -130,7 +130,7 @@ def _check_scale(rule: Reading, run: NamedFacts, kind: Kind) -> None:
     if len(ones) == len(marked):
         raise DataError(
             f"The {kind} hold only 0 and 1, such as {ones[0]}, and a fraction of full scale would erase them. "
-            f"Leave out {option}."
+            f"Leave out {option} and any scores that need one, or save them as 0 and 255."
         )
     if ones and not any(facts.value == GRADED for _, facts in marked):
         raise DataError(

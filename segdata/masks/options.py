@@ -48,10 +48,8 @@ class BinaryPairOptions:
     reference_background: MaskValue | None = option(None, "as --background, for the references", parse=parse_value)
     reference_foreground: MaskValue | None = option(None, "as --foreground, for the references", parse=parse_value)
 
-    def prediction_rule(self, default_threshold: float | None = None) -> BinaryRule:
-        """`default_threshold` is for predictions that are known to be probabilities."""
-        threshold = default_threshold if self.threshold is None else self.threshold
-        return BinaryRule(threshold, self.background, foreground=self.foreground)
+    def prediction_rule(self) -> BinaryRule:
+        return BinaryRule(self.threshold, self.background, foreground=self.foreground)
 
     def reference_rule(self) -> BinaryRule:
         return BinaryRule(

@@ -1,42 +1,72 @@
-"""Photos: checked, kept in their own bytes, and never turned by their metadata."""
+"""Photos: checked, and kept in their own bytes unless their metadata would turn them."""
 
-import io
 from typing import NamedTuple
 
 import imagecodecs
 import numpy as np
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageOps
 
 from segdata.common.digests import content_digest
 from segdata.errors import DataError
+from segdata.masks.pictures import decoding, open_image
 from segdata.masks.png import assemble, chunks, decode_png
-from segdata.masks.reading import decoding, open_image
 
-_JPEG_METADATA, _JPEG_SCAN = 0xE1, 0xDA
+# Markers of JPEG segments.
+_EXIF_OR_XMP, _START_OF_SCAN = 0xE1, 0xDA
+# Values of EXIF's orientation: those that flip or turn a photo, and those that also swap its width and height.
+_TURNS, _QUARTER_TURNS = range(2, 9), range(5, 9)
+_UPRIGHT, _UNREADABLE = 1, 0
+
+
+class BandSums(NamedTuple):
+    """For the mean and the deviation of red, green and blue, on the scale 0 to 255."""
+
+    pixels: int
+    totals: list[int]
+    squares: list[int]
 
 
 class Photo(NamedTuple):
+    """A photo that decodes, and that every reader shows the same way up."""
+
     data: bytes
+    # Height and width.
     shape: tuple[int, int]
     digest: int
+    sums: BandSums | None = None
 
 
-def check_photo(data: bytes) -> Photo:
-    """Decode a photo to the end. The bytes come back as they were, unless metadata would turn it."""
+def check_photo(
+    data: bytes, orientation: str | None = "stored", mask_shape: tuple[int, int] | None = None, sums: bool = False
+) -> Photo:
+    """Decode a photo to the end. Its bytes come back as they were, unless its metadata would turn it.
+
+    Args:
+        data: The file's bytes.
+        orientation: What its mask was drawn on. With "stored", the metadata is dropped. With "exif", the photo is
+            turned upright and kept as a PNG. With None, the sizes must settle it.
+        mask_shape: The height and width of its mask, if it has one.
+        sums: Also add up its bands, for which a JPEG must be decoded at full size.
+    """
     with decoding():
         image = open_image(data)
-        shape = (image.height, image.width)
         if image.mode[0] in "IF":
             raise DataError("has more than 8 bits a sample, which RGB would clip. Save it with 8.")
-        # An eighth of the size still reads every byte of a JPEG.
-        image.draft(None, (1, 1))
+        shape, is_jpeg = (image.height, image.width), image.format in ("JPEG", "MPO")
+        if not sums:
+            image.draft(None, (1, 1))  # an eighth of the size still reads every byte of a JPEG
         image.load()
-        is_jpeg = image.format in ("JPEG", "MPO")
-        if _would_turn(image):
-            data = _jpeg_without_metadata(data) if is_jpeg else _plain_png(data, image)
+
+        turn = _exif_orientation(image)
+        if turn in _TURNS and (orientation or _orientation_by_size(turn, shape, mask_shape)) == "exif":
+            image = ImageOps.exif_transpose(open_image(data))
+            data, shape, is_jpeg = _as_png(image), (image.height, image.width), False
+        elif turn != _UPRIGHT:
+            data = _without_metadata(data, image)
+
         # JPEG decoders differ in the last bit, and lossless encoders differ in their bytes.
         content = data if is_jpeg else image.convert("RGB").tobytes()
-        return Photo(data, shape, content_digest(content, *shape))
+        return Photo(data, shape, content_digest(content, *shape), _band_sums(image) if sums else None)
 
 
 def decode_photo(data: bytes, mode: str = "RGB") -> np.ndarray:
@@ -54,37 +84,54 @@ def decode_photo(data: bytes, mode: str = "RGB") -> np.ndarray:
         return np.stack([pixels[..., band] for band in (0, 1, 2, 0)], axis=2) if mode == "RGBX" else pixels
 
 
-def _would_turn(image: Image.Image) -> bool:
+def photo_suffix(data: bytes) -> str:
+    """The usual ending for the format that the bytes are in."""
+    with decoding():
+        kind = (open_image(data).format or "png").lower()
+    return {"jpeg": ".jpg", "mpo": ".jpg", "tiff": ".tif", "jpeg2000": ".jp2"}.get(kind, f".{kind}")
+
+
+def _exif_orientation(image: Image.Image) -> int:
     try:
-        return image.getexif().get(ExifTags.Base.Orientation, 1) != 1
+        return image.getexif().get(ExifTags.Base.Orientation, _UPRIGHT)
     except Exception:  # `datasets` makes the same call on loading, and would fail there
-        return True
+        return _UNREADABLE
 
 
-def _jpeg_without_metadata(data: bytes) -> bytes:
-    """Without the EXIF and XMP segments. The coded picture is not touched."""
+def _orientation_by_size(turn: int, shape: tuple[int, int], mask_shape: tuple[int, int] | None) -> str:
+    if mask_shape is None:
+        return "exif"
+    if turn in _QUARTER_TURNS and shape[0] != shape[1]:
+        return "stored" if tuple(mask_shape) == shape else "exif"
+    raise DataError(
+        "is turned or flipped by its EXIF tag, and its mask fits either way. Give `orientation` as "
+        '"exif" if the masks were drawn on the photos as a viewer shows them, or as "stored" if on the stored pixels.'
+    )
+
+
+def _band_sums(image: Image.Image) -> BandSums:
+    counts = np.reshape((image if image.mode == "RGB" else image.convert("RGB")).histogram(), (3, 256))
+    levels = np.arange(256)
+    return BandSums(image.width * image.height, (counts @ levels).tolist(), (counts @ levels**2).tolist())
+
+
+def _without_metadata(data: bytes, image: Image.Image) -> bytes:
+    """The coded picture of a JPEG or a PNG is not touched."""
+    if image.format == "PNG":
+        return assemble([part for part in chunks(data) if part[0] not in (b"eXIf", b"iTXt", b"tEXt", b"zTXt")])
+    if image.format not in ("JPEG", "MPO"):
+        return _as_png(image)
     kept, at = [data[:2]], 2
-    while data[at + 1] != _JPEG_SCAN:
+    while data[at + 1] != _START_OF_SCAN:
         if data[at] != 0xFF or data[at + 1] in (0x00, 0xFF):  # padding between segments
             at += 1
             continue
         end = at + 2 + int.from_bytes(data[at + 2 : at + 4])
-        if data[at + 1] != _JPEG_METADATA:
+        if data[at + 1] != _EXIF_OR_XMP:
             kept.append(data[at:end])
         at = end
     return b"".join([*kept, data[at:]])
 
 
-def _plain_png(data: bytes, image: Image.Image) -> bytes:
-    if image.format == "PNG":
-        return assemble([part for part in chunks(data) if part[0] not in (b"eXIf", b"iTXt", b"tEXt", b"zTXt")])
-    file = io.BytesIO()
-    Image.fromarray(np.asarray(image.convert("RGB"))).save(file, "PNG")
-    return file.getvalue()
-
-
-def photo_suffix(data: bytes) -> str:
-    """The usual ending for the format that the bytes are in."""
-    with decoding():
-        kind = (open_image(data).format or "png").lower()
-    return {"jpeg": ".jpg", "mpo": ".jpg", "tiff": ".tif"}.get(kind, f".{kind}")
+def _as_png(image: Image.Image) -> bytes:
+    return bytes(imagecodecs.png_encode(np.asarray(image.convert("RGB")), level=1))

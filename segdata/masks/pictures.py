@@ -3,23 +3,27 @@
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
 
 from PIL import Image, UnidentifiedImageError
 
 from segdata.common.limits import MAX_PIXELS, check_pixels
 from segdata.errors import DataError
+from segdata.files.layouts import pillow_formats
 
 TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-# Pillow recognises these, but cannot decode them, or runs another program to.
-_NOT_PICTURES = {"BUFR", "EPS", "GRIB", "HDF5", "IPTC", "MPEG", "WMF"}
+# Finding every format that Pillow reads loads all its plugins, so these are tried first.
+_USUAL_FORMATS = ["PNG", "JPEG", "BMP", "GIF", "PPM"]
 
 
 def open_image(data: bytes) -> Image.Image:
     """A PIL image within the limits, not yet decoded. Call it under `decoding`."""
     if not data:
         raise DataError("is empty (0 bytes). Save or fetch it again.")
-    image = Image.open(io.BytesIO(data), formats=_formats())
+    try:
+        image = Image.open(io.BytesIO(data), formats=_USUAL_FORMATS)
+    except UnidentifiedImageError:
+        readable = set(pillow_formats().values())
+        image = Image.open(io.BytesIO(data), formats=[name for name in Image.ID if name in readable])
     check_pixels(*image.size)
     return image
 
@@ -50,12 +54,6 @@ def is_lossy(image: Image.Image, data: bytes | None) -> bool:
     if image.format == "DDS":
         return hasattr(image, "pixel_format")  # which names a block compression
     return image.format in ("JPEG", "MPO", "AVIF", "HEIF", "JXL")
-
-
-@cache
-def _formats() -> list[str]:
-    Image.init()
-    return [name for name in Image.ID if name not in _NOT_PICTURES]
 
 
 def _webp_chunks(data: bytes) -> Iterator[bytes]:

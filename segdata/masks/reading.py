@@ -22,6 +22,7 @@ __all__ = ["Mask", "read_mask", "read_stored", "to_array", "decoding", "open_ima
 
 IMAGE_SUFFIXES = frozenset([".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".gif", ".webp", ".pbm", ".pgm", ".ppm"])
 MASK_SUFFIXES = IMAGE_SUFFIXES | {".npy"}
+_GDAL_NODATA_TAG = 42113
 
 
 def read_mask(mask: Any) -> Mask:
@@ -111,7 +112,7 @@ def _from_file(data: bytes, entry: Entry | None = None) -> Mask:
         return read_tiff(entry or data)
     if data.startswith(SIGNATURE):
         png = read_png(data)
-        mask = _with_tags(png.samples, png.palette, png.nodata, png.clear_value, _grid_beside(entry, png.samples))
+        mask = _with_tags(png.samples, png.palette, png.nodata, png.clear_value, _grid_beside(entry))
         return mask._replace(from_file=True)
     with decoding():
         if data.startswith(b"\x93NUMPY"):
@@ -134,10 +135,13 @@ def _with_tags(
     return mask
 
 
-def _grid_beside(entry: Entry | None, samples: np.ndarray) -> Grid | None:
+def _grid_beside(entry: Entry | None) -> Grid | None:
     if entry is None or not entry.sidecars:
         return None
-    return None
+    from segdata.geo.rasters import grid_of
+
+    grid = grid_of(entry)
+    return None if grid.crs is None else grid
 
 
 def _from_pillow(image: Image.Image, data: bytes | None, entry: Entry | None = None) -> Mask:
@@ -150,13 +154,10 @@ def _from_pillow(image: Image.Image, data: bytes | None, entry: Entry | None = N
     palette = np.array(image.getpalette() or [], np.uint8).reshape(-1, 3) if image.mode == "P" else None
     nodata = str(image.info.get(NODATA_KEY, ""))
     clear_value = image.info.get("transparency") if image.mode in ("L", "I;16") else None
-    mask = _with_tags(samples, palette, int(nodata) if nodata.isdecimal() else None, clear_value, _grid_beside(entry, samples))
+    mask = _with_tags(samples, palette, int(nodata) if nodata.isdecimal() else None, clear_value, _grid_beside(entry))
     if image.format == "TIFF" and (tag := image.getexif().get(_GDAL_NODATA_TAG)):
         mask = mask.with_nodata(float(tag))
     return mask._replace(lossy=is_lossy(image, data), from_file=image.format is not None)
-
-
-_GDAL_NODATA_TAG = 42113
 
 
 def _bytes_behind(image: Image.Image) -> bytes | None:

@@ -14,7 +14,7 @@ def count_binary(prediction: BinaryMask, reference: BinaryMask) -> Row:
         guess, total = guess & ~ignored, total - _ones(ignored)[0]
     hits, marked, present = _ones(guess & truth, guess, truth)
     counts = (hits, marked - hits, present - hits, total - marked - present + hits)
-    return Row(counts, binary_digest(reference, truth), prediction.mark, reference.mark)
+    return Row(counts, binary_digest(reference, truth), prediction.facts, reference.facts)
 
 
 def _ones(*bitmaps: np.ndarray) -> list[int]:

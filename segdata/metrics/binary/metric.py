@@ -1,66 +1,57 @@
 """What the metrics of one class against background share."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
 from segdata.errors import DataError
-from segdata.masks.binary import Background, BinaryMask, BinaryRule, parse_background
+from segdata.masks.binary import BinaryMask
+from segdata.masks.facts import check_not_inverted
+from segdata.masks.logits import reduce_logits
+from segdata.masks.options import BinaryPairOptions
 from segdata.masks.reading import Mask
 from segdata.metrics.arithmetic import ratio
 from segdata.metrics.base import Metric, Outcome
 from segdata.metrics.binary.counts import count_binary
 from segdata.metrics.groups import Pair, ScoreGroup
 from segdata.metrics.rows import Finished, Row
-from segdata.options import option
 
 IGNORE_HELP = "the value that marks unlabelled pixels in the references"
-
-
-@dataclass(frozen=True)
-class BinaryOptions:
-    threshold: float | None = option(None, "cut soft predictions at this fraction of full scale")
-    background: Background | None = option(
-        None, "the predictions' background: a value or R,G,B", parse=parse_background
-    )
-    ignore_index: int | None = option(None, IGNORE_HELP)
-    reference_threshold: float | None = option(None, "as --threshold, for the references")
-    reference_background: Background | None = option(
-        None, "as --background, for the references", parse=parse_background
-    )
+BinaryOptions = BinaryPairOptions
 
 
 class BinaryMetric(Metric):
     """Reads masks of one class against background. A row's counts are its confusion matrix: see `confusions`."""
 
     MASKS = "binary"
-    OPTIONS: ClassVar[type] = BinaryOptions
+    OPTIONS: ClassVar[type] = BinaryPairOptions
     IMAGE_SCORE = "IoU"
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
-        given = self.options
-        self.prediction_rule = BinaryRule(given.threshold, given.background)
-        self.reference_rule = BinaryRule(
-            given.reference_threshold, given.reference_background, given.ignore_index, prefix="reference_"
-        )
+        self.prediction_rule = self.options.prediction_rule()
+        self.reference_rule = self.options.reference_rule()
 
     def read_reference(self, mask: Mask) -> BinaryMask:
         return self.reference_rule.read(mask)
 
     def read_prediction(self, mask: Mask, reference: BinaryMask) -> BinaryMask:
-        return self.prediction_rule.read(mask, reference.ignored)
+        return self.prediction_rule.read_prediction(mask, reference.ignored)
+
+    def reduce_logits(self, logits: Any, reference: Mask) -> Mask:
+        return reduce_logits(logits, reference.shape, binary=True)
 
     def count(self, pair: Pair) -> Row:
         return count_binary(pair.prediction, pair.reference)
 
     def finish(self, rows: list[Row]) -> Finished:
-        self.prediction_rule.check_marks(((row.name, row.prediction_encoding) for row in rows), "predictions")
-        self.reference_rule.check_marks(((row.name, row.reference_encoding) for row in rows), "references")
-        if not any(any(row.counts) for row in rows):
-            raise DataError("Every pixel of the references is ignored. Check `ignore_index`.")
+        pooled = confusions(rows).sum(axis=0)
+        if not pooled.any():
+            raise DataError("Every pixel of the references is ignored. Check `ignore_index`, and their nodata.")
+        self.reference_rule.check([(row.name, row.reference_encoding) for row in rows], "references")
+        self.prediction_rule.check([(row.name, row.prediction_encoding) for row in rows], "predictions")
+        check_not_inverted(pooled, [row.prediction_encoding for row in rows], self.prediction_rule, self.reference_rule)
         threshold = self.options.threshold
         return Finished(rows, {} if threshold is None else {"threshold": threshold})
 

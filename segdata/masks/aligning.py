@@ -1,0 +1,82 @@
+"""Laying a prediction on its reference, pixel for pixel."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from segdata.errors import DataError
+from segdata.geo.grid import Grid, Orientation
+from segdata.masks import hard
+from segdata.masks.mask import Mask, filled
+from segdata.masks.resizing import bilinear, nearest
+
+
+def align(prediction: Mask, reference: Mask, resize: str | None = None) -> Mask:
+    """The prediction, turned to its reference's orientation if both have coordinates, and of its size.
+
+    Args:
+        prediction: The mask to lay on the reference. Other ground, or another size, is an error.
+        reference: The mask that stays as it is.
+        resize: Lets in another size: "nearest", or "bilinear" for probabilities.
+    """
+    if prediction.grid is not None and reference.grid is not None and prediction.grid.crs and reference.grid.crs:
+        orientation = _orientation(prediction.grid, reference.grid)
+        if orientation != Orientation():
+            prediction = _mapped(prediction, lambda pixels: np.ascontiguousarray(orientation.apply(pixels)))
+        prediction = prediction._replace(grid=reference.grid)
+    found, wanted = prediction.shape, reference.shape
+    if found == wanted:
+        return prediction
+    sizes = f"is {found[1]}x{found[0]}, and its reference is {wanted[1]}x{wanted[0]}."
+    if found == wanted[::-1]:
+        raise DataError(f"{sizes} Width and height are swapped.")
+    if resize is None:
+        raise DataError(f'{sizes} Resize it to that, or give `resize` as "nearest" ("bilinear" for probabilities).')
+    if resize == "nearest":
+        return _mapped(prediction, lambda pixels: nearest(pixels, wanted))
+    return _interpolated(prediction, wanted)
+
+
+def _orientation(grid: Grid, reference: Grid) -> Orientation:
+    """How to turn a mask that covers the reference's ground, with pixels of any size."""
+    for width, height in ((grid.width, grid.height), (grid.height, grid.width)):
+        if (orientation := _with_size(reference, width, height).orientation_of(grid)) is not None:
+            return orientation
+    raise DataError(
+        f"covers other ground than its reference: its corner is at {_corner(grid)}, and the reference's at "
+        f"{_corner(reference)}. Check that it is of this tile, and save it with the reference's CRS and transform."
+    )
+
+
+def _with_size(grid: Grid, width: int, height: int) -> Grid:
+    """The same ground in this many pixels."""
+    across, down = grid.width / width, grid.height / height
+    old = grid.transform
+    transform = old._replace(a=old.a * across, d=old.d * across, b=old.b * down, e=old.e * down)
+    return replace(grid, width=width, height=height, transform=transform)
+
+
+def _corner(grid: Grid) -> str:
+    crs = grid.crs if len(str(grid.crs)) < 30 else "its own CRS"
+    pixels = f"{grid.width}x{grid.height} pixels of {abs(grid.transform.a):g}"
+    return f"({grid.transform.c:.10g}, {grid.transform.f:.10g}) in {crs}, with {pixels}"
+
+
+def _mapped(mask: Mask, move: Callable[[np.ndarray], np.ndarray]) -> Mask:
+    return mask._replace(values=move(mask.values), invalid=None if mask.invalid is None else move(mask.invalid))
+
+
+def _interpolated(mask: Mask, shape: tuple[int, int]) -> Mask:
+    """Whole numbers are rounded back to their type, whose full scale a threshold is a fraction of."""
+    values = hard.grey_if_it_is(mask.colours() if hard.has_palette(mask) else mask.values)
+    if values.ndim == 3:
+        raise DataError('is in colour, and colours cannot be blended. Give `resize` as "nearest".')
+    invalid = None
+    if mask.invalid is not None:
+        values, invalid = filled(values, mask.invalid, 0), nearest(mask.invalid, shape)
+    blended = bilinear(values, shape)
+    if values.dtype.kind != "f":
+        blended = np.floor(blended + 0.5).astype(values.dtype)
+    # A nodata of 0 is not told from a probability of 0 once they are blended, and both are background.
+    return mask._replace(values=blended, palette=None, invalid=invalid, nodata=None, layer=False)
