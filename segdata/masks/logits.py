@@ -70,7 +70,7 @@ def _checked(logits: Any, num_classes: int | None) -> Any:
 
 
 def _probabilities(logits: Any, shape: tuple[int, int]) -> np.ndarray:
-    """The softmax of two channels is the sigmoid of their difference, and the two are resized as their difference is."""
+    """The softmax of two channels is the sigmoid of their difference, so only that is resized."""
     has_two = len(logits) == 2
     if has_two and _is_on_accelerator(logits):
         bounded = logits.float().clamp(-float(_HUGE), float(_HUGE))
