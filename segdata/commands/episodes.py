@@ -1,33 +1,79 @@
 """Draw fixed few-shot episodes."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
+from segdata.files.output import check_outputs
 from segdata.opening import open_prepared
 from segdata.options import REQUIRED_FLAG, Counts, PathLike
-from segdata.sampling.episode_set import EpisodeSet
+from segdata.sampling.candidates import Candidates
+from segdata.sampling.episode_file import EpisodesFile, check_destination, file_content, write_episodes
+from segdata.sampling.episode_set import DEFAULT_SHOTS, EpisodeSet
+from segdata.sampling.settings import Settings
 
 
 def episodes(
     dataset: str,
     config: str | None = None,
     *,
-    shots: Counts = (1, 5),
-    num_seeds: int = 5,
+    shots: Counts = DEFAULT_SHOTS,
+    num_seeds: int | None = None,
     protocol: str | None = None,
     other_cities: bool = False,
+    fold: int | None = None,
+    holdout: float | None = None,
+    supports_from: str | None = None,
+    size: Counts | None = None,
     out: Annotated[PathLike | None, REQUIRED_FLAG] = None,
-) -> dict[str, Any]:
-    """Draw fixed episodes, and save them to `out`. The result is the file's content."""
-    made = EpisodeSet.drawn(open_prepared(dataset, config), protocol, other_cities, shots, num_seeds)
+) -> EpisodesFile:
+    """Draw fixed few-shot episodes, and save them as JSON.
+
+    Args:
+        dataset: The dataset's name. It is prepared on first use.
+        config: Which of its configs.
+        shots: The number of supports, or several numbers.
+        num_seeds: Use the seeds 0 to this number less 1. By default the protocol's number, which is mostly 5.
+        protocol: How queries and supports are chosen. By default the dataset's first.
+        other_cities: Keep supports out of the query's own group, such as its city.
+        fold: Draw only this fold's classes. By default, every fold is drawn.
+        holdout: Take as queries this share of the training images, by whole scenes, to choose a model on.
+        supports_from: Draw the supports from the training split of this other dataset, as NAME or NAME/CONFIG.
+        size: Score at this side, or height and width, in place of each query's own size.
+        out: The file to write.
+
+    Returns:
+        The file's content. Each of its `episodes` has `id`, `shots`, `seed`, `query` and `supports`, and in a dataset
+        of classes also `target` and `fold`.
+
+    Example:
+        >>> segdata.episodes("mine", shots=[1, 5], fold=0, out="episodes.json")["episodes"][0]["target"]
+        1
+    """
+    check_outputs({"out": out})
+    data = open_prepared(dataset, config)
+    settings = Settings.checked(
+        data,
+        protocol=protocol,
+        other_cities=other_cities,
+        fold=fold,
+        holdout=holdout,
+        supports_from=supports_from,
+        size=size,
+    )
+    candidates = Candidates(data, settings)
+    check_destination(out, candidates)
+    content = file_content(EpisodeSet.drawn(candidates, shots, num_seeds))
     if out is not None:
-        made.save(out)
-    return made.as_dict()
+        write_episodes(content, out)
+    return content
 
 
-def render(result: dict[str, Any]) -> str:
-    episodes = result["episodes"]
+def render(result: EpisodesFile) -> str:
+    drawn = result["episodes"]
+    queries = f"{len({episode['query'] for episode in drawn}):,} queries"
+    if targets := {episode["target"] for episode in drawn if "target" in episode}:
+        queries += f" and {len(targets):,} {'class' if len(targets) == 1 else 'classes'}"
     return (
-        f"{len(episodes):,} {result['protocol']} episodes of {result['dataset']}, for "
-        f"{len({episode['query'] for episode in episodes}):,} queries. Digest: {result['digest']}\n"
-        f"Save each prediction under its episode's id, such as {episodes[0]['id']}.png."
+        f"{len(drawn):,} {result['protocol']} episodes of {result['dataset']}, for {queries}. "
+        f"Digest: {result['digest']}\n"
+        f"Save each prediction under its episode's id, such as {drawn[0]['id']}.png."
     )

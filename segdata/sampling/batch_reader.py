@@ -1,34 +1,89 @@
-"""`BatchReader`: a prepared split as batches of arrays, for training loops."""
+"""`BatchReader`: rows as batches of arrays, for training loops."""
 
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import Image
 
 from segdata.common.digests import stable_int
 from segdata.common.workers import Workers
-from segdata.errors import UsageError
+from segdata.errors import UsageError, about
+from segdata.masks.reading import Mask
 from segdata.opening import open_prepared
-from segdata.options import as_list, positive
-from segdata.sampling.arrays import image_array, mask_array
+from segdata.options import Counts, positive
+from segdata.sampling.arrays import Pixels
+from segdata.sampling.cropping import CropAndFlip, copy_into
+from segdata.sampling.resizing import parse_size, resize_mask_by_centre, resize_photo
+from segdata.sampling.rows import SelectedRows, StoredRows
+from segdata.sampling.transforms import Transform
+
+
+@dataclass(frozen=True, eq=False)
+class StoredMask:
+    """What `add_batch(rows=batch)` scores a row against, whatever becomes of `batch["mask"]`."""
+
+    values: np.ndarray | None = field(repr=False)
+    ignore_index: int | None
+    augmented: bool
+
+    def mask(self) -> Mask:
+        if self.augmented:
+            raise UsageError(
+                "This batch was cropped, flipped or transformed, so its predictions do not lie on the stored masks. "
+                "Score the batches of a BatchReader that has no `crop`, `flip` or `transform`."
+            )
+        if self.values is None:
+            raise UsageError("This batch has no masks to score against.")
+        ignored = self.values == self.ignore_index
+        return Mask(self.values, invalid=ignored if ignored.any() else None)
+
+
+class _Sample(NamedTuple):
+    columns: dict[str, Any]
+    pixels: Pixels
+    stored: StoredMask
 
 
 class BatchReader:
-    """Each batch is a dict: `image` (BxHxWx3, or x4 with near-infrared), `mask` (BxHxW), and lists for the rest.
+    """Batches of a prepared split or of any selection of rows, decoded on threads.
 
-    The order depends on `seed` and the epoch alone. Of `world_size` readers, each `rank` gets its own rows, and no
-    row twice. With `drop_last`, every rank gets the same number of full batches, as distributed training needs.
-    `size` (a side, or height and width) resizes, which rows of different sizes need unless `batch_size` is 1.
+    A batch is a dict. `image` is BxHxWx3 uint8, with any further bands after blue, and `mask` is BxHxW. Every other
+    column is a list. A batch that was not augmented goes straight into `metric.add_batch(rows=batch)`.
+
+    Args:
+        dataset: A dataset's name, a `datasets.Dataset`, a fold (a `DatasetDict`), or a list of rows.
+        config: Which config of a named dataset.
+        split: Which split of a named dataset or of a fold. By default `train`.
+        batch_size: Rows in a batch.
+        shuffle: Shuffle fully, by `seed` and the epoch alone.
+        seed: What the order and the augmentation depend on, besides the epoch.
+        rank: Which of `world_size` readers this is. Each gets its own rows, and no row comes twice.
+        world_size: How many readers share the rows.
+        drop_last: Give every rank the same number of full batches, as distributed training needs.
+        size: Resize to this side, or height and width, before any augmentation.
+        crop: Cut to this side, or height and width, at random. What a smaller image lacks is black, and ignored.
+        flip: Flip left to right at random.
+        transform: An albumentations or torchvision v2 pipeline, or a function of an image and a mask.
+        cache: Decode once, into a file in the store that workers and later runs share.
+        workers: How many threads decode. By default, one for each core.
+
+    Example:
+        >>> reader = BatchReader("mine", batch_size=8, crop=256, flip=True, cache=True)
+        >>> for epoch in range(10):
+        ...     reader.set_epoch(epoch)
+        ...     for batch in reader:
+        ...         train_step(batch["image"], batch["mask"])
     """
 
     def __init__(
         self,
-        dataset: str,
+        dataset: Any,
         config: str | None = None,
-        split: str = "train",
+        split: str | None = None,
         *,
         batch_size: int = 16,
         shuffle: bool = True,
@@ -36,65 +91,107 @@ class BatchReader:
         rank: int = 0,
         world_size: int = 1,
         drop_last: bool = False,
-        size: Any = None,
+        size: Counts | None = None,
+        crop: Counts | None = None,
+        flip: bool = False,
+        transform: Callable[..., Any] | None = None,
+        cache: bool = False,
         workers: int | None = None,
     ) -> None:
         if not 0 <= rank < positive("world_size", world_size):
             raise UsageError(f"rank must be from 0 to {world_size - 1}, not {rank}.")
-        if len(as_list(size)) > 2:
-            raise UsageError(f"size is a side, or a height and a width, and not {size!r}.")
-        self._data, self._split = open_prepared(dataset, config), split
-        self._rows = self._data.split(split).rows
-        self._batch_size, self._seed = (
-            positive("batch_size", batch_size),
-            operator.index(seed) if shuffle else None,
-        )
+        self._batch_size = positive("batch_size", batch_size)
+        self._shuffle, self._seed, self.epoch = shuffle, operator.index(seed), 0
         self._rank, self._world_size, self._drop_last = rank, world_size, drop_last
-        self._size = ([positive("size", side) for side in as_list(size)] * 2)[:2]
-        self._workers, self.epoch = Workers(workers), 0
+        self._size = parse_size("size", size)
+        self._crop_and_flip = CropAndFlip(parse_size("crop", crop), flip) if flip or crop is not None else None
+        self._transform = None if transform is None else Transform(transform)
+        self._workers = Workers(workers)
+        self._rows: StoredRows | SelectedRows
+        if isinstance(dataset, str):
+            self._rows = StoredRows(open_prepared(dataset, config), split or "train", cache, self._workers)
+        elif config is None:
+            self._rows = SelectedRows(dataset, split, cache, self._workers)
+        else:
+            raise UsageError("`config` goes with a dataset's name. For one split of a fold, give `split`.")
+        self._cached = cache
 
     def set_epoch(self, epoch: int) -> None:
+        """Call it before each epoch, for a new order and new augmentation."""
         self.epoch = operator.index(epoch)
 
     def __len__(self) -> int:
-        return -(-len(self._share()) // self._batch_size)
+        return -(-len(self._own_share()) // self._batch_size)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        order = np.arange(self._rows)
-        if self._seed is not None:
-            order = np.random.PCG64(stable_int(self._seed, self.epoch)).random_raw(self._rows).argsort(kind="stable")
-        index, positions = self._data.index(self._split), order[self._share()].tolist()
-        rows = self._workers.map(lambda position: self._decoded(index.row(position)), positions)
-        while batch := list(islice(rows, self._batch_size)):
-            yield {column: _gathered(column, batch) for column in batch[0]}
+        order = np.arange(len(self._rows))
+        if self._shuffle:
+            order = np.random.PCG64(stable_int(self._seed, self.epoch)).random_raw(len(order)).argsort(kind="stable")
+        samples = self._samples(order[self._own_share()].tolist(), self.epoch)
+        while batch := list(islice(samples, self._batch_size)):
+            yield _gathered(batch)
 
-    def _share(self) -> range:
-        step = self._world_size * self._batch_size
-        return range(self._rank, self._rows // step * step if self._drop_last else self._rows, self._world_size)
+    def _own_share(self) -> range:
+        """This rank's places in the order of all rows."""
+        rows, step = len(self._rows), self._world_size * self._batch_size
+        return range(self._rank, rows // step * step if self._drop_last else rows, self._world_size)
 
-    def _decoded(self, row: dict[str, Any]) -> dict[str, Any]:
-        image, mask = image_array(row), mask_array(row)
+    def _samples(self, positions: list[int], epoch: int) -> Iterator[_Sample]:
+        read, transform = partial(self._read, epoch), partial(self._transformed, epoch)
+        if self._transform and self._transform.runs_on_threads:
+            return self._workers.map(lambda position: transform(read(position)), positions)
+        # Cached rows are only views until they are gathered, which leaves threads nothing to do.
+        samples: Iterable[_Sample]
+        samples = map(read, positions) if self._cached and not self._size else self._workers.map(read, positions)
+        return map(transform, samples) if self._transform else iter(samples)
+
+    def _read(self, epoch: int, position: int) -> _Sample:
+        columns, (image, mask) = self._rows.read(position)
+        augmented = bool(self._crop_and_flip or self._transform)
+        stored = StoredMask(None if augmented else mask, self._rows.ignore_index, augmented)
+        ignore_index = self._rows.ignore_index
+        if mask is not None and mask.dtype == np.uint16:  # torch has little use for uint16
+            mask, ignore_index = mask.astype(np.int32), ignore_index or 65_535
         if self._size and image is not None:
-            # Band by band, or Pillow would take near-infrared for alpha.
-            image = np.dstack([self._resized(band, Image.Resampling.BILINEAR) for band in np.moveaxis(image, 2, 0)])
+            image = resize_photo(image, self._size)
         if self._size and mask is not None:
-            mask = self._resized(mask, Image.Resampling.NEAREST)
-        return {column: cell for column, cell in row.items() if column != "nir"} | {
-            "image": image,
-            "mask": mask,
-        }
+            mask = resize_mask_by_centre(mask, self._size)
+        pixels = Pixels(image, mask)
+        if self._crop_and_flip:
+            with about(str(columns["id"])):
+                key = (self._seed, epoch, columns["id"])
+                pixels = self._crop_and_flip(pixels, key, 255 if ignore_index is None else ignore_index)
+        return _Sample(columns, pixels, stored)
 
-    def _resized(self, band: np.ndarray, method: Image.Resampling) -> np.ndarray:
-        return np.asarray(Image.fromarray(band).resize((self._size[1], self._size[0]), method))
+    def _transformed(self, epoch: int, sample: _Sample) -> _Sample:
+        assert self._transform is not None
+        seed = stable_int(self._seed, epoch, sample.columns["id"], "transform")
+        return sample._replace(pixels=self._transform(sample.pixels, seed))
 
 
-def _gathered(column: str, batch: list[dict[str, Any]]) -> Any:
-    cells = [row[column] for row in batch]
-    if column not in ("image", "mask"):
-        return cells
-    if cells[0] is None:
+def _gathered(samples: list[_Sample]) -> dict[str, Any]:
+    batch: dict[str, Any] = {name: [sample.columns[name] for sample in samples] for name in samples[0].columns}
+    batch["image"] = _stacked("photo", [sample.pixels.image for sample in samples], batch["id"])
+    batch["mask"] = _stacked("mask", [sample.pixels.mask for sample in samples], batch["id"])
+    batch["stored"] = [sample.stored for sample in samples]
+    return batch
+
+
+def _stacked(kind: str, arrays: list[Any], ids: list[str]) -> Any:
+    """None if no row has one. Tensors, which a transform may give, stay tensors."""
+    first = arrays[0]
+    for id_, array in zip(ids, arrays, strict=True):
+        if (array is None) != (first is None):
+            raise UsageError(f"Of {ids[0]} and {id_}, only one has a {kind}. Select the rows that have one.")
+        if array is not None and array.shape != first.shape:
+            raise UsageError(f"{ids[0]} and {id_} differ in size. Give `size` or `crop`, or a batch_size of 1.")
+    if first is None:
         return None
-    for row in batch:
-        if row[column].shape != cells[0].shape:
-            raise UsageError(f"{batch[0]['id']} and {row['id']} differ in size. Give `size`, or a batch_size of 1.")
-    return np.stack(cells)
+    if not isinstance(first, np.ndarray):
+        import torch
+
+        return torch.stack(arrays)
+    stack = np.empty((len(arrays), *first.shape), np.result_type(*{array.dtype for array in arrays}))
+    for destination, array in zip(stack, arrays, strict=True):
+        copy_into(destination, array)
+    return stack

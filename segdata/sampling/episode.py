@@ -5,8 +5,8 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from segdata.masks.reading import Mask
-from segdata.metrics.rows import EpisodeTag, Origin
-from segdata.sampling.drawing import make_tag
+from segdata.metrics.rows import EpisodeTag, Provenance
+from segdata.sampling.drawing import supports_digest
 from segdata.sampling.episode_masks import FOREGROUND, unpack_reference
 
 # The fold of a binary dataset's episodes. None cannot be collated.
@@ -80,20 +80,18 @@ def stored_reference(episode: Episode) -> Mask:
     return unpack_reference(episode.reference)
 
 
-def episode_tag(episode: Any, *old: Any) -> EpisodeTag:
-    if old:  # until the adapter passes the episode
-        return make_tag(episode, int(old[0]), int(old[1]), old[2], None, None)
+def episode_tag(episode: Episode) -> EpisodeTag:
     # After a DataLoader, the numbers are tensors.
     shots, seed, target, fold = int(episode.shots), int(episode.seed), int(episode.target), int(episode.fold)
-    supports = [support.id for support in episode.supports]
+    digest = supports_digest(episode.id, [support.id for support in episode.supports])
     if fold == NO_FOLD:
-        return make_tag(episode.id, shots, seed, supports, target=None, fold=None)
-    return make_tag(episode.id, shots, seed, supports, target, fold)
+        return EpisodeTag(episode.id, shots, seed, digest)
+    return EpisodeTag(episode.id, shots, seed, digest, target, fold)
 
 
 @lru_cache(maxsize=16)
-def episode_origin(text: str) -> Origin:
-    return Origin(**json.loads(text))
+def episode_origin(text: str) -> Provenance:
+    return Provenance(**json.loads(text))
 
 
 def uncollate(batch: Any) -> list[Episode]:

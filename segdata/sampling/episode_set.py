@@ -1,161 +1,161 @@
-"""A fixed list of episodes of a prepared dataset, and its file."""
+"""A fixed list of evaluation episodes."""
 
-import json
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, replace
 from typing import Any
 
-from segdata.common.digests import json_digest
-from segdata.errors import DataError, UsageError, require_choice
-from segdata.files.output import write_whole
-from segdata.files.text import parse_json
-from segdata.files.tree import read_file
-from segdata.metrics.rows import Origin
-from segdata.opening import open_prepared
-from segdata.options import PathLike, as_list, positive
-from segdata.sampling.drawing import RECIPE, Draw, Pool, draw_episodes, episodes_digest
+from segdata.errors import DataError, UsageError, listing, warn
+from segdata.metrics.provenance import provenance_of
+from segdata.metrics.rows import Provenance
+from segdata.options import as_list, positive
+from segdata.sampling.candidates import Candidates
+from segdata.sampling.drawing import Draw, Query, draw_by_hash, draw_by_permutation
 from segdata.sampling.episode_masks import EpisodeMasks
-from segdata.store.protocols import Protocol
+from segdata.store.protocols import QueryLists
 from segdata.store.reading import Prepared
 
-FORMAT = 1
+DEFAULT_SHOTS = (1, 5)
+MAX_EPISODES = 10_000_000
+MAX_SUPPORTS = 100_000_000
+CLASS_METRIC = "fewshot_eval"
 
 
 @dataclass
 class EpisodeSet:
-    data: Prepared
-    protocol: str
-    other_cities: bool
+    """Episodes by ids, with all that is needed to score them."""
+
+    candidates: Candidates
+    # Those of every fold, for one seed and one count of shots.
+    queries: list[Query]
+    caveats: list[str]
     draws: list[Draw]
 
     @classmethod
-    def drawn(
-        cls, data: Prepared, protocol: str | None, other_cities: bool, shots: Any, num_seeds: int
-    ) -> "EpisodeSet":
-        made = cls(data, protocol_name(data, protocol), other_cities, [])
-        counts = [positive("shots", few) for few in as_list(shots)] or [1, 5]
-        rule, seeds = made.rule, range(positive("num_seeds", num_seeds))
-        made.draws = draw_episodes(
-            made.queries(), made.pool(rule.support_split), made.protocol, list(set(counts)), seeds
-        )
-        if not made.draws:
-            raise DataError(
-                f"No {rule.query_split} image of {data.name} has the "
-                f"{rule.query_floor:,} foreground pixels of a {made.protocol} query."
-            )
-        return made
+    def undrawn(cls, candidates: Candidates, most_shots: int) -> "EpisodeSet":
+        """The queries that can have this many supports, with no draws yet."""
+        if candidates.rule.lists:
+            return cls(candidates, _listed_queries(candidates, candidates.rule.lists), [], [])
+        left_out = candidates.too_few_supports(most_shots)
+        caveats = [candidates.left_out_note(left_out, most_shots)] if left_out else []
+        return cls(candidates, [query for query in candidates.queries if query.target not in left_out], caveats, [])
 
     @classmethod
-    def read(cls, path: PathLike, dataset: str | None = None, config: str | None = None) -> "EpisodeSet":
-        """Refuses a file that was edited, or made from other data."""
-        held = parse_json(read_file(path), str(path))
-        try:
-            if held["format"] > FORMAT:
-                raise DataError(f"{path} was made by a newer segdata. Upgrade segdata to read it.")
-            draws = [Draw(int(e["shots"]), int(e["seed"]), e["query"], list(e["supports"])) for e in held["episodes"]]
-            intact = episodes_digest(draws) == held["digest"] and [d.id for d in draws] == [
-                e["id"] for e in held["episodes"]
-            ]
-            name, stated, protocol, data_digest = (
-                held[key] for key in ("dataset", "config", "protocol", "data_digest")
+    def drawn(cls, candidates: Candidates, shots: Any, num_seeds: int | None) -> "EpisodeSet":
+        """Every query of the chosen fold, or of all, once for each count of shots and each seed."""
+        rule, settings = candidates.rule, candidates.settings
+        counts = sorted({positive("shots", few) for few in as_list(shots)} or DEFAULT_SHOTS)
+        seeds = rule.num_seeds if num_seeds is None else positive("num_seeds", num_seeds)
+        episodes = cls.undrawn(candidates, counts[-1])
+        queries = [query for query in episodes.queries if settings.fold in (None, query.fold)]
+        if not queries:
+            raise episodes._why_none()
+        if len(queries) * seeds * len(counts) > MAX_EPISODES or len(queries) * seeds * sum(counts) > MAX_SUPPORTS:
+            raise UsageError(
+                f"That is past the limit of {MAX_EPISODES:,} episodes, or of {MAX_SUPPORTS:,} supports in all. "
+                "Ask for fewer seeds or shots."
             )
-        except (KeyError, OverflowError, TypeError, ValueError) as error:
-            if isinstance(error, DataError):
-                raise
-            raise DataError(f"{path} is not an episodes file ({error!r}). Make one with `segdata episodes`.") from None
-        if not intact:
-            raise DataError(
-                f"{path} was changed after it was made, as its digest differs. To score fewer, use --subset."
-            )
-        if dataset not in (None, name) or config not in (None, stated):
-            raise UsageError(f"{path} holds episodes of {name} ({stated}), and not of the dataset that was named.")
-        data = open_prepared(name, stated)
-        made = cls(data, protocol_name(data, protocol), bool(held.get("other_cities")), draws)
-        if made.data_digest() != data_digest:
-            raise DataError(
-                f"{path} was made from other data: its data digest is {data_digest}, and that of the prepared "
-                f"{name} is {made.data_digest()}. Prepare the same copy, or make new episodes."
-            )
-        return made
+        for caveat in episodes.caveats:
+            warn(caveat)
+        if rule.lists:
+            episodes.draws = _draw_listed(queries, rule.lists, counts, seeds)
+        else:
+            episodes.draws = draw_by_hash(queries, candidates.pools, settings.protocol, counts, seeds)
+        return episodes
+
+    @classmethod
+    def read(cls, path: Any, dataset: Any, config: Any) -> "EpisodeSet":
+        from importlib import import_module
+
+        return import_module("segdata.sampling.episode_file").read_episodes(path, dataset, config)
+
+    def origin(self) -> Provenance:
+        return self.provenance()
 
     @property
-    def rule(self) -> Protocol:
-        return self.data.record.scoring.protocols[self.protocol]
+    def data(self) -> Prepared:
+        return self.candidates.data
 
     @property
     def masks(self) -> EpisodeMasks:
-        return EpisodeMasks(self.data.record.labels.ignore_index)
+        """How a query's stored mask becomes an episode's reference."""
+        return EpisodeMasks(self.data.record.labels.ignore_index, self.candidates.settings.size)
 
     @property
     def metric(self) -> str:
-        return "fewshot_eval" if self.rule.folds else self.data.record.scoring.metric
+        """The name of the metric that scores these episodes by default."""
+        return CLASS_METRIC if self.candidates.rule.folds else self.data.record.scoring.metric
 
-    def queries(self) -> list[str]:
-        return ids_with_foreground(self.data, self.rule.query_split, self.rule.query_floor)
+    def provenance(self) -> Provenance:
+        """What the signature says of these episodes. It names no fold, so that folds can be scored together."""
+        candidates = self.candidates
+        queries_by_fold = Counter(query.fold for query in self.queries)
+        fold_sizes = [queries_by_fold[fold] for fold in range(len(candidates.rule.folds))]
+        split = candidates.queries_in.split
+        plain = provenance_of(self.data, split, len(self.queries), self._protocol_in_full(), fold_sizes)
+        caveats = [*plain.caveats, *candidates.caveats, *self.caveats]
+        if candidates.settings.supports_from:
+            caveats += [f"Of the supports: {caveat}" for caveat in candidates.supports_in.data.record.caveats]
+        return replace(plain, caveats=caveats)
 
-    def pool(self, split: str) -> Pool:
-        ids = ids_with_foreground(self.data, split, self.rule.support_floor)
-        if not self.other_cities:
-            return Pool(ids)
-        column = self.data.record.scoring.group
-        rows = (row for name in self.data.record.splits for row in self.data.rows(name, ["id", column or "id"]))
-        groups = {row["id"]: row[column] for row in rows} if column else {}
-        if not groups or None in groups.values():
-            raise UsageError(
-                f"Not every row of {self.data.name} has a known city, so supports cannot avoid the query's."
-            )
-        return Pool(ids, groups)
+    def _protocol_in_full(self) -> str:
+        settings = self.candidates.settings
+        parts = [settings.protocol]
+        if settings.other_cities:
+            parts.append("other_cities")
+        if settings.holdout:
+            parts.append(f"holdout={settings.holdout:g}")
+        if settings.size:
+            parts.append(f"size={settings.size[0]}x{settings.size[1]}")
+        if settings.supports_from:
+            other, split = self.candidates.supports_in
+            # A name that a user chose is no part of what was measured.
+            name = "own_data" if other.record.own_data else other.name
+            parts.append(f"supports_from={name}@{other.split(split).digest}")
+        return "+".join(parts)
 
-    def data_digest(self) -> str:
-        return json_digest(
-            {split: self.data.split(split).digest for split in (self.rule.query_split, self.rule.support_split)}
+    def _why_none(self) -> Exception:
+        candidates = self.candidates
+        settings = candidates.settings
+        if any(settings.fold in (None, query.fold) for query in candidates.queries):
+            return UsageError(f"No class has enough supports. Ask for fewer `shots`. {self.caveats[0]}")
+        images = "held-out" if settings.holdout else candidates.queries_in.split
+        wanted = f"the {max(candidates.rule.query_floor, 1):,} foreground pixels of a {settings.protocol} query"
+        if settings.fold is not None:
+            wanted = f"a class of fold {settings.fold}"
+        return DataError(f"No {images} image of {self.data.name} has {wanted}.")
+
+
+def _listed_queries(candidates: Candidates, lists: QueryLists) -> list[Query]:
+    """Each fold's list, gone through again and again until it has given its number of episodes."""
+    data, split = candidates.queries_in
+    listed = {id_ for pairs in lists.pairs for id_, _ in pairs}
+    if absent := sorted(listed - set(data.column(split, "id"))):
+        raise DataError(
+            f"The protocol {candidates.settings.protocol} needs every image of its lists, and {len(absent):,} are not "
+            f"in the prepared {data.name}:{listing(absent)}\nPrepare a whole copy, or give another `protocol`."
         )
-
-    def origin(self) -> Origin:
-        protocol = self.protocol + "+other_cities" * self.other_cities
-        return origin_of(self.data, self.rule.query_split, len(self.queries()), protocol)
-
-    def as_dict(self) -> dict[str, Any]:
-        return {
-            "format": FORMAT,
-            "dataset": self.data.name,
-            "config": self.data.config,
-            "protocol": self.protocol,
-            "other_cities": self.other_cities,
-            "recipe": RECIPE,
-            "data_digest": self.data_digest(),
-            "digest": episodes_digest(self.draws),
-            "episodes": [{"id": draw.id, **draw._asdict()} for draw in self.draws],
-        }
-
-    def save(self, path: PathLike) -> None:
-        write_whole(path, json.dumps(self.as_dict()).replace('{"id": ', '\n{"id": ') + "\n")
+    queries = []
+    for fold, pairs in enumerate(lists.pairs):
+        for number in range(lists.episodes if pairs else 0):
+            repeat, line = divmod(number, len(pairs))
+            id_, target = pairs[line]
+            queries.append(Query(id_, target, fold, repeat))
+    return queries
 
 
-def origin_of(data: Prepared, split: str, images: int, protocol: str | None = None) -> Origin:
-    record, scoring = data.record, data.record.scoring
-    return Origin(
-        "own_data" if record.own_data and data.name == data.manifest.builder else data.name,
-        data.config,
-        split,
-        record.recipe,
-        protocol,
-        record.complete,
-        images,
-        scoring.group,
-        scoring.unit,
-        record.caveats,
-    )
-
-
-def protocol_name(data: Prepared, protocol: str | None) -> str:
-    protocols = data.record.scoring.protocols
-    if not protocols:
-        raise UsageError(f"{data.name} has no few-shot protocol, and so no episodes.")
-    if protocol is not None:
-        require_choice("protocol", protocol, protocols)
-    return protocol or next(iter(protocols))
-
-
-def ids_with_foreground(data: Prepared, split: str, floor: int) -> list[str]:
-    pixels = data.split(split).foreground
-    return [id_ for id_, count in zip(data.column(split, "id"), pixels, strict=True) if count >= floor]
+def _draw_listed(queries: list[Query], lists: QueryLists, shots: list[int], num_seeds: int) -> list[Draw]:
+    images_of: dict[int | None, list[str]] = {}
+    for pairs in lists.pairs:
+        for id_, target in pairs:
+            images_of.setdefault(target, []).append(id_)
+    by_fold: dict[int | None, list[Query]] = {}
+    for query in queries:
+        if set(images_of[query.target][:2]) == {query.id}:
+            raise DataError(f"{query.id} is the only listed image of class {query.target}, so it can have no support.")
+        by_fold.setdefault(query.fold, []).append(query)
+    draws = []
+    for few in shots:
+        for seed in range(num_seeds):
+            for fold_queries in by_fold.values():
+                draws += draw_by_permutation(fold_queries, images_of, few, seed)
+    return draws

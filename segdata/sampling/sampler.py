@@ -4,35 +4,60 @@ import json
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any, Self
 
-import numpy as np
-
-from segdata.common.digests import stable_int
 from segdata.common.workers import Workers
 from segdata.errors import UsageError
 from segdata.opening import open_prepared
-from segdata.options import PathLike, as_list, positive
-from segdata.sampling.arrays import image_array, mask_array
-from segdata.sampling.drawing import RECIPE, episodes_digest
-from segdata.sampling.episode import NO_FOLD, Episode, Example, TrainingEpisode
+from segdata.options import Counts, PathLike, as_list, positive
+from segdata.sampling.candidates import Candidates
+from segdata.sampling.collating import register_with_torch
+from segdata.sampling.cropping import CropAndFlip
+from segdata.sampling.drawing import Draw, episodes_digest
+from segdata.sampling.episode import NO_FOLD, Episode, Example
+from segdata.sampling.episode_file import check_destination, file_content, read_episodes, write_episodes
 from segdata.sampling.episode_masks import pack_reference
-from segdata.sampling.episode_set import EpisodeSet, protocol_name
-from segdata.store.reading import Prepared
+from segdata.sampling.episode_set import EpisodeSet
+from segdata.sampling.examples import Examples
+from segdata.sampling.resizing import parse_size
+from segdata.sampling.settings import Settings
+from segdata.sampling.training import TrainingEpisodes
+from segdata.sampling.transforms import Transform
 
-CACHE_BYTES = 2**29
 # Each thread holds three decoded episodes ahead of the loop, so they do not grow with the cores.
 _THREADS = 2
 
 
 class EpisodeSampler(Sequence[Any]):
-    """Fixed episodes of a dataset. It is indexable and picklable, and so serves as a torch Dataset.
+    """Few-shot episodes of a prepared dataset. It is indexable and picklable, and so serves as a torch Dataset.
 
-    For evaluation: every query, for each count in `shots` and each seed below `num_seeds`.
-    With `training=True`: each usable `train` image as a query, with supports from `train`, drawn anew for each
-    `seed` and epoch, flipped at random unless `flip=False`, and cut to `crop` (a side, or height and width).
-    `other_cities` keeps supports out of the query's own city, area or source.
+    For evaluation, it holds every query once for each count of shots and each seed, as an `Episode`. For training, it
+    holds each usable training image once for each of its classes, as a `TrainingEpisode` that changes with the epoch.
+
+    Args:
+        dataset: The dataset's name. It is prepared on first use.
+        config: Which of its configs.
+        shots: The number of supports, or several numbers. By default 1 and 5, or 1 for training.
+        num_seeds: Evaluation uses the seeds 0 to `num_seeds` - 1. By default the protocol's number, which is mostly 5.
+        protocol: How queries and supports are chosen. By default the dataset's first.
+        other_cities: Keep supports out of the query's own group, such as its city.
+        fold: Evaluate on this fold's classes, or train on those of the other folds. By default, use every class.
+        holdout: Set aside this share of the training images, by whole scenes. Training leaves them out, and
+            evaluation takes them as its queries.
+        supports_from: Draw the supports from the training split of this other dataset, as NAME or NAME/CONFIG.
+        size: Resize every image and mask to this side, or height and width. Scores are then taken at that size.
+        training: Give training episodes.
+        seed: For training: what the draws and the augmentation depend on, besides the epoch. By default 0.
+        flip: For training: flip left to right at random. It is on by default.
+        crop: For training: cut to this side, or height and width, at random. A support keeps some foreground.
+        transform: For training: an albumentations or torchvision v2 pipeline, or a function of an image and a mask.
+        cache: Decode once, into a file in the store that workers and later runs share.
+
+    Example:
+        >>> metric = evaluate.load(segdata.metric_path("fewshot_eval"))
+        >>> for episode in EpisodeSampler("mine", fold=0, shots=5):
+        ...     metric.add(prediction=model(episode.query.image, episode.supports), episode=episode)
     """
 
     def __init__(
@@ -40,137 +65,139 @@ class EpisodeSampler(Sequence[Any]):
         dataset: str,
         config: str | None = None,
         *,
-        shots: Any = None,
-        num_seeds: int = 5,
+        shots: Counts | None = None,
+        num_seeds: int | None = None,
         protocol: str | None = None,
         other_cities: bool = False,
+        fold: int | None = None,
+        holdout: float | None = None,
+        supports_from: str | None = None,
+        size: Counts | None = None,
         training: bool = False,
         seed: int | None = None,
         flip: bool | None = None,
-        crop: Any = None,
+        crop: Counts | None = None,
+        transform: Callable[..., Any] | None = None,
+        cache: bool = False,
     ) -> None:
-        if not training and (flip or crop is not None):
-            raise UsageError("Evaluation episodes cannot be augmented. `flip` and `crop` go with training=True.")
+        if not training and (flip or crop is not None or transform is not None):
+            raise UsageError(
+                "Evaluation episodes cannot be augmented. `flip`, `crop` and `transform` go with training=True."
+            )
         if not training and seed is not None:
             raise UsageError("Evaluation uses the seeds 0 to num_seeds - 1. `seed` goes with training=True.")
+        if training and len(as_list(shots)) > 1:
+            raise UsageError("Training episodes take one count of shots.")
         data = open_prepared(dataset, config)
+        settings = Settings.checked(
+            data,
+            protocol=protocol,
+            other_cities=other_cities,
+            fold=fold,
+            holdout=holdout,
+            supports_from=supports_from,
+            size=size,
+        )
+        candidates = Candidates(data, settings, training)
+        episodes: EpisodeSet | TrainingEpisodes
         if training:
-            episodes = EpisodeSet(data, protocol_name(data, protocol), other_cities, [])
-            self._start(
-                episodes,
-                _Training(episodes, 1 if shots is None else shots, seed or 0, flip is not False, crop),
+            episodes = TrainingEpisodes(
+                candidates,
+                shots=positive("shots", (as_list(shots) or [1])[0]),
+                seed=operator.index(seed or 0),
+                crop_and_flip=CropAndFlip(parse_size("crop", crop), flip is None or bool(flip)),
+                transform=None if transform is None else Transform(transform),
             )
         else:
-            self._start(EpisodeSet.drawn(data, protocol, other_cities, shots, num_seeds))
+            episodes = EpisodeSet.drawn(candidates, shots, num_seeds)
+        self._start(candidates, episodes, cache)
 
     @classmethod
-    def from_file(cls, path: PathLike) -> Self:
-        """The episodes that `segdata episodes` or `save` wrote. It refuses them if the prepared data differs."""
+    def from_file(cls, path: PathLike, dataset: str | None = None, *, cache: bool = False) -> Self:
+        """The episodes that `segdata episodes` or `save` wrote. It refuses them if the prepared data differs.
+
+        Args:
+            path: The file.
+            dataset: Your name for the data, if it is not the one in the file.
+            cache: As for the class.
+        """
+        episodes = read_episodes(path, dataset)
         sampler = cls.__new__(cls)
-        sampler._start(EpisodeSet.read(path))
+        sampler._start(episodes.candidates, episodes, cache)
         return sampler
 
     def save(self, path: PathLike) -> None:
-        self._evaluation().save(path)
+        """Write the evaluation episodes to a JSON file, for `from_file` and `segdata score --episodes`."""
+        check_destination(path, self._candidates)
+        write_episodes(file_content(self._evaluation()), path)
 
     @property
     def digest(self) -> str:
+        """The same for the same evaluation episodes, on any machine."""
         return episodes_digest(self._evaluation().draws)
+
+    @property
+    def held_out(self) -> list[str]:
+        """The ids of the images that `holdout` set aside."""
+        return sorted(self._candidates.held_out)
 
     def set_epoch(self, epoch: int) -> None:
         """Call it before each epoch. Persistent DataLoader workers do not see it: index by (epoch, index) there."""
         self.epoch = operator.index(epoch)
 
     def __len__(self) -> int:
-        return len(self._training.pool.ids if self._training else self._episodes.draws)
+        episodes = self._episodes
+        return len(episodes.queries if isinstance(episodes, TrainingEpisodes) else episodes.draws)
 
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, slice):
             return [self[at] for at in range(len(self))[index]]
-        if self._training:
+        episode: Any
+        if isinstance(self._episodes, TrainingEpisodes):
             epoch, at = index if isinstance(index, tuple) else (self.epoch, index)
-            return self._training.episode(operator.index(epoch), range(len(self))[at], self._example)
-        draw = self._episodes.draws[index]
-        query, *supports = (_copied(self._example(id_)) for id_ in (draw.query, *draw.supports))
-        reference = pack_reference(query.mask)
-        return Episode(draw.id, draw.shots, draw.seed, query, supports, self._origin, 1, NO_FOLD, reference)
+            episode = self._episodes.episode(operator.index(epoch), at, self._examples)
+        else:
+            episode = self._read(self._episodes.draws[index])
+        register_with_torch(type(episode))
+        return episode
 
     def __iter__(self) -> Iterator[Any]:
-        """In order, with the next few decoded meanwhile. The epoch is the one set when the loop starts."""
-        epoch = self.epoch
-        keys = ((epoch, at) if self._training else at for at in range(len(self)))
-        return Workers(_THREADS).map(self.__getitem__, keys, chunk=1)
+        """In order, with the next few made meanwhile. The epoch is the one that is set when the loop starts."""
+        if not isinstance(self._episodes, TrainingEpisodes):
+            return Workers(_THREADS).map(self.__getitem__, range(len(self)), chunk=1)
+        transform = self._episodes.transform
+        threads = _THREADS if transform is None or transform.runs_on_threads else 0
+        return Workers(threads).map(self.__getitem__, [(self.epoch, at) for at in range(len(self))], chunk=1)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_example"}
-
-    def _start(self, episodes: EpisodeSet, training: "_Training | None" = None) -> None:
-        self._episodes, self._training, self.epoch = episodes, training, 0
-        self._origin = "" if training else json.dumps(asdict(episodes.origin()))
+    def _start(self, candidates: Candidates, episodes: EpisodeSet | TrainingEpisodes, cache: bool) -> None:
+        self._candidates, self._episodes = candidates, episodes
+        self._examples = Examples(candidates, cache)
+        self.epoch = 0
 
     def _evaluation(self) -> EpisodeSet:
-        if self._training:
+        if isinstance(self._episodes, TrainingEpisodes):
             raise UsageError("Training episodes change with the epoch, and have no file or digest.")
         return self._episodes
 
     @cached_property
-    def _example(self) -> Callable[[str], Example]:
-        rule = self._episodes.rule
-        return _example_reader(
-            self._episodes.data, {"train"} if self._training else {rule.query_split, rule.support_split}
+    def _provenance(self) -> str:
+        return json.dumps(asdict(self._evaluation().provenance()))
+
+    def _read(self, draw: Draw) -> Episode:
+        query = self._examples.query(draw.query, draw.target)
+        return Episode(
+            id=draw.id,
+            shots=draw.shots,
+            seed=draw.seed,
+            query=_with_own_image(query),
+            supports=[_with_own_image(self._examples.support(id_, draw.target)) for id_ in draw.supports],
+            origin=self._provenance,
+            target=query.target,
+            fold=NO_FOLD if draw.fold is None else draw.fold,
+            reference=pack_reference(query.mask),
         )
 
 
-class _Training:
-    def __init__(self, episodes: EpisodeSet, shots: Any, seed: int, flip: bool, crop: Any) -> None:
-        sides = [positive("crop", side) for side in as_list(crop)]
-        if len(as_list(shots)) != 1 or len(sides) > 2:
-            raise UsageError("Training episodes take one count of shots, and a crop of one or two sides.")
-        self.pool = episodes.pool("train")
-        self._shots, self._flip, self._crop = positive("shots", as_list(shots)[0]), flip, (sides * 2)[:2]
-        self._key = (episodes.protocol, "training", operator.index(seed))
-        for query in self.pool.ids or ["a query"]:
-            self.pool.require(query, self._shots)
-
-    def episode(self, epoch: int, index: int, example: Callable[[str], Example]) -> TrainingEpisode:
-        query = self.pool.ids[index]
-        ids = [query, *self.pool.draw(query, self._shots, *self._key, epoch)]
-        first, *rest = (self._augmented(example(id_), epoch, query) for id_ in ids)
-        return TrainingEpisode(first, rest)
-
-    def _augmented(self, example: Example, *key: str | int) -> Example:
-        top, left, flip = (stable_int(RECIPE, *self._key, *key, example.id, part) for part in ("top", "left", "flip"))
-        height, width = example.mask.shape
-        high, wide = self._crop or (height, width)
-        if high > height or wide > width:
-            raise UsageError(f"A crop of {wide}x{high} does not fit in {example.id}, which is {width}x{height}.")
-        top, left, step = (
-            top % (height - high + 1),
-            left % (width - wide + 1),
-            -1 if self._flip and flip % 2 else 1,
-        )
-        image, mask = (
-            array[top : top + high, left : left + wide][:, ::step] for array in (example.image, example.mask)
-        )
-        return _copied(example._replace(image=image, mask=mask))
-
-
-def _example_reader(data: Prepared, splits: set[str]) -> Callable[[str], Example]:
-    indexes = {split: data.index(split) for split in splits}
-    places = {id_: (split, at) for split in splits for at, id_ in enumerate(data.column(split, "id"))}
-    pixels = sum(sum(data.split(split).class_pixels.values()) for split in splits) / len(places)
-    scoring = data.record.scoring
-
-    @lru_cache(maxsize=max(1, int(CACHE_BYTES / (5 * pixels))))
-    def example(id_: str) -> Example:
-        split, at = places[id_]
-        row = indexes[split].row(at)
-        group, unit = (str(row.get(column or "") or "") for column in (scoring.group, scoring.unit))
-        return Example(id_, image_array(row), mask_array(row), group, unit)
-
-    return example
-
-
-def _copied(example: Example) -> Example:
-    """Users may change their arrays, and the cached ones must not change."""
-    return example._replace(image=np.array(example.image, order="C"), mask=np.array(example.mask, order="C"))
+def _with_own_image(example: Example) -> Example:
+    """Users may change their arrays, and those that are kept for later episodes must not change."""
+    return example._replace(image=example.image.copy())

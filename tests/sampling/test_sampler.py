@@ -13,7 +13,7 @@ from scipy.stats import chisquare
 
 import segdata
 from segdata import EpisodeSampler
-from segdata.sampling.drawing import Pool, draw_episodes
+from segdata.sampling.drawing import Pool, Query, draw_by_hash
 from tests.making import crack_files, python, write_tree, zip_bytes
 
 DIGEST = "78ba1f9552df0364"
@@ -52,7 +52,7 @@ def test_both_protocols_on_the_real_data(lcsd, real_data, protocol, queries, poo
 
 def test_supports_are_drawn_evenly_and_can_avoid_the_querys_group():
     names = [f"s{number}" for number in range(40)]
-    draws = draw_episodes([f"q{number}" for number in range(400)], Pool(names), "p", [5], range(5))
+    draws = draw_by_hash([Query(f"q{number}") for number in range(400)], {None: Pool(names)}, "p", [5], 5)
     assert chisquare(list(Counter(id_ for draw in draws for id_ in draw.supports).values())).pvalue > 0.01
     pool = Pool(names, {name: name[-1] for name in names})
     assert {name[-1] for name in pool.draw("s7", 36)} == set("012345689")
@@ -75,7 +75,7 @@ def test_it_indexes_pickles_and_hands_out_copies(tiny):
 )
 def test_a_dataloader_gives_the_same_score(tiny, loading):
     loader = pytest.importorskip("torch.utils.data").DataLoader
-    sampler, metric = EpisodeSampler("tiny", shots=5), evaluate.load("segdata/cracknex_eval")
+    sampler, metric = EpisodeSampler("tiny", shots=5), evaluate.load(segdata.metric_path("cracknex_eval"))
     direct = metric.compute(predictions=[e.supports[-1].mask for e in sampler], episodes=sampler)
     for episode in loader(sampler, **loading):
         if loading["batch_size"]:
@@ -153,7 +153,7 @@ def test_training_episodes_are_seeded_flips_and_crops_of_train(tiny):
     assert len(seen) > 20
     assert ids(sampler[0, 0]) != ids(sampler[1, 0]) != ids(EpisodeSampler("tiny", training=True, shots=3, seed=1)[1, 0])
     with pytest.raises(segdata.UsageError, match="evaluation episode"):
-        evaluate.load("segdata/cracknex_eval").add(prediction=episode.query.mask, episode=episode)
+        evaluate.load(segdata.metric_path("cracknex_eval")).add(prediction=episode.query.mask, episode=episode)
 
 
 @pytest.mark.parametrize(
@@ -166,7 +166,7 @@ def test_training_episodes_are_seeded_flips_and_crops_of_train(tiny):
         ({"flip": True}, "cannot be augmented"),
         ({"crop": 8}, "cannot be augmented"),
         ({"protocol": "oficial"}, "Did you mean 'official'"),
-        ({"other_cities": True}, "known city"),
+        ({"other_cities": True}, "known group"),
     ],
 )
 def test_wrong_requests_are_explained(tiny, options, words):

@@ -1,0 +1,171 @@
+"""A split's decoded pixels in one memory-mapped file, which workers and runs share.
+
+The file holds each row's photo and mask in turn, and ends with a table of their shapes. Its name is a digest of the
+split's name followed by one of its content, so a file that is out of date is never opened.
+"""
+
+import errno
+import mmap
+import os
+import shutil
+from collections.abc import Iterator
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+from filelock import FileLock, Timeout
+
+from segdata.common.digests import json_digest
+from segdata.common.workers import Workers
+from segdata.errors import DataError, say
+from segdata.sampling.arrays import Pixels, decode_row, pictures_digest
+from segdata.store.reading import Prepared
+
+# Any change to the layout, or to how pixels are decoded, needs a new version.
+VERSION = 1
+FOLDER = "cache"
+# What must stay free on the disk once the file is written.
+SPARE_BYTES = 2**27
+_SAMPLED_ROWS = 32
+# A row's line in the table. A photo or a mask that the row lacks has a height of 0.
+_LINE = np.dtype([("image", "<i8", 3), ("mask", "<i8", 2), ("mask_itemsize", "<i8"), ("digest", "<u8")])
+
+
+class PixelCache:
+    """Rows by position, as read-only arrays. The file is written on first use, and a pickle holds only its path."""
+
+    def __init__(self, data: Prepared, split: str, workers: Workers) -> None:
+        self._rows = data.split(split).rows
+        prefix = json_digest([data.config, split])
+        self._path = data.folder / FOLDER / f"{prefix}{_content_digest(data, split)}.pixels"
+        if _read_table(self._path, self._rows) is None:
+            _write_once(data, split, self._path, prefix, workers)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_rows": self._rows, "_path": self._path}
+
+    @property
+    def digests(self) -> list[int]:
+        """Each row's `pictures_digest`."""
+        return self._opened[1]["digest"].tolist()
+
+    def pixels(self, position: int) -> Pixels:
+        memory, table, starts = self._opened
+        image_shape, mask_shape, itemsize, _ = table[position].item()
+        start = int(starts[position])
+        image = np.ndarray(image_shape, np.uint8, memory, start)
+        mask = np.ndarray(mask_shape, f"u{itemsize}", memory, start + image.size)
+        return Pixels(image if image.size else None, mask if mask.size else None)
+
+    @cached_property
+    def _opened(self) -> tuple[mmap.mmap, np.ndarray, np.ndarray]:
+        table = _read_table(self._path, self._rows)
+        if table is None:
+            raise DataError(f"The cache {self._path} was removed while it was in use. Run this again.")
+        with self._path.open("rb") as file:
+            memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        sizes = _row_bytes(table)
+        return memory, table, np.cumsum(sizes) - sizes
+
+
+def _content_digest(data: Prepared, split: str) -> str:
+    """Changes with the split's shards, and with any photo that was left in its folder."""
+    photos = []
+    for row in data.rows(split, ["image.path"]):
+        path = row["image"] and row["image"]["path"]
+        if path and os.path.isabs(path) and os.path.exists(path):
+            status = os.stat(path)
+            photos.append((path, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+    shards = [shard.checksum for shard in data.split(split).shards]
+    return json_digest([VERSION, shards, data.record.columns.bands, photos])
+
+
+def _row_bytes(table: np.ndarray) -> np.ndarray:
+    return table["image"].prod(axis=1) + table["mask"].prod(axis=1) * table["mask_itemsize"]
+
+
+def _read_table(path: Path, rows: int) -> np.ndarray | None:
+    """None unless the file is there, and is as long as its table says."""
+    pixel_bytes = (path.stat().st_size if path.is_file() else 0) - rows * _LINE.itemsize
+    if pixel_bytes < 0:
+        return None
+    table = np.fromfile(path, _LINE, rows, offset=pixel_bytes)
+    return table if _row_bytes(table).sum() == pixel_bytes and table["mask_itemsize"].all() else None
+
+
+def _write_once(data: Prepared, split: str, path: Path, prefix: str, workers: Workers) -> None:
+    """Of several processes, one writes the file while the others wait. It gets its name only when it is whole."""
+    unfinished = Path(f"{path}.partial")
+    try:
+        path.parent.mkdir(exist_ok=True)
+        lock = FileLock(f"{path}.lock")
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            say(f"Waiting for another process, which is caching {data.name} {split}.")
+            lock.acquire()
+        try:
+            if _read_table(path, data.split(split).rows) is not None:
+                return
+            # What this split held before, and what a killed run left.
+            for old in [*path.parent.glob(f"{prefix}*.pixels"), *path.parent.glob(f"{prefix}*.pixels.partial")]:
+                old.unlink(missing_ok=True)
+            _announce(data, split, path)
+            with unfinished.open("wb") as file:
+                _write(data, split, file, workers)
+            unfinished.replace(path)
+        finally:
+            unfinished.unlink(missing_ok=True)
+            lock.release()
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EACCES, errno.EPERM, errno.EROFS):
+            raise
+        raise DataError(
+            f"The cache cannot be written in {path.parent} ({error.strerror}). Leave out `cache`."
+        ) from None
+
+
+def _announce(data: Prepared, split: str, path: Path) -> None:
+    needed, free = _estimated_bytes(data, split), shutil.disk_usage(path.parent).free
+    if needed + SPARE_BYTES > free:
+        raise DataError(
+            f"The cache of {data.name} {split} takes {_in_words(needed)}, and the disk that holds {path.parent} has "
+            f"only {_in_words(free)} free. Make room, or leave out `cache`."
+        )
+    say(f"Caching {data.name} {split}: {_in_words(needed)} in {path.parent}.")
+
+
+def _estimated_bytes(data: Prepared, split: str) -> int:
+    """From a few rows' bytes for each pixel or, where not all rows have masks to count pixels by, for each row."""
+    held, index = data.split(split), data.index(split)
+    if held.masks == held.rows:
+        image, mask = decode_row(index.row(0), data.record.columns.bands)
+        return sum(held.class_pixels.values()) * (mask.itemsize + (0 if image is None else image.shape[2]))
+    positions = range(0, held.rows, -(-held.rows // _SAMPLED_ROWS))
+    sample = (decode_row(index.row(position), data.record.columns.bands) for position in positions)
+    sampled_bytes = sum(array.nbytes for pixels in sample for array in pixels if array is not None)
+    return sampled_bytes * held.rows // len(positions)
+
+
+def _write(data: Prepared, split: str, file: BinaryIO, workers: Workers) -> None:
+    table = np.zeros(data.split(split).rows, _LINE)
+    decode = partial(_decode_with_digest, data.record.columns.bands)
+    decoded: Iterator[tuple[Pixels, int]] = workers.map(decode, data.rows(split), "Caching", len(table))
+    for position, ((image, mask), digest) in enumerate(decoded):
+        image = np.empty((0, 0, 0), np.uint8) if image is None else image
+        mask = np.empty((0, 0), np.uint8) if mask is None else mask
+        table[position] = (image.shape, mask.shape, mask.itemsize, digest)
+        file.write(np.ascontiguousarray(image))
+        file.write(np.ascontiguousarray(mask))
+    file.write(table.tobytes())
+    file.flush()
+    os.fsync(file.fileno())
+
+
+def _decode_with_digest(bands: tuple[str, ...], row: dict[str, Any]) -> tuple[Pixels, int]:
+    return decode_row(row, bands), pictures_digest(row, bands)
+
+
+def _in_words(size: int) -> str:
+    return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:,.1f} MB"

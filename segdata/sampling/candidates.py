@@ -1,0 +1,192 @@
+"""Which images may be queries and which may be supports, for each class. No pixel is read here."""
+
+from collections.abc import Collection, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from segdata.common.digests import json_digest
+from segdata.errors import DataError, UsageError, say
+from segdata.sampling.drawing import Pool, Query
+from segdata.sampling.episode_masks import FOREGROUND
+from segdata.sampling.scenes import hold_out, read_groups, scene_columns
+from segdata.sampling.settings import Settings, open_supports, protocols_of
+from segdata.store.reading import Prepared
+
+# Ids by the class that they show. A binary dataset's are under None.
+ByTarget = dict[int | None, list[str]]
+
+
+class Part(NamedTuple):
+    """One split of a prepared dataset."""
+
+    data: Prepared
+    split: str
+
+
+class Candidates:
+    """The queries and the pools of supports that a protocol and a user's settings allow."""
+
+    def __init__(self, data: Prepared, settings: Settings, training: bool = False) -> None:
+        self.data, self.settings, self._training = data, settings, training
+        self.rule = rule = protocols_of(data)[settings.protocol]
+        if training or settings.holdout:
+            self.queries_in = self.supports_in = Part(data, rule.training_split)
+        else:
+            self.queries_in, self.supports_in = Part(data, rule.query_split), Part(data, rule.support_split)
+        if settings.supports_from:
+            self.supports_in = Part(*open_supports(data, settings.supports_from))
+        for part in (self.queries_in, self.supports_in):
+            _require_masks(part)
+        self.fold_of: dict[int | None, int] = {
+            target: fold for fold, targets in enumerate(rule.folds) for target in targets
+        }
+        # Sentences that go with every score of these episodes.
+        self.caveats: list[str] = []
+        self.held_out = self._hold_out(settings.holdout) if settings.holdout else set()
+
+    @cached_property
+    def queries(self) -> list[Query]:
+        """Those of every fold, in order of fold, id and class."""
+        # A training query with no foreground teaches nothing, so it must be fit to be a support.
+        floor = self.rule.support_floor if self._training else self.rule.query_floor
+        images = _images_by_class(self.queries_in, floor) if self.rule.folds else _images(self.queries_in, floor)
+        queries = [
+            Query(id_, target, self.fold_of.get(target))
+            for target, ids in images.items()
+            for id_ in ids
+            if target is None or target in self.fold_of
+        ]
+        if self.settings.holdout and self._training:
+            queries = [query for query in queries if query.id not in self.held_out]
+        elif self.settings.holdout:
+            queries = [query for query in queries if query.id in self.held_out]
+        return sorted(queries, key=lambda query: (query.fold or 0, query.id, query.target or 0))
+
+    @cached_property
+    def pools(self) -> dict[int | None, Pool]:
+        """For each target, the images that may support it."""
+        source = self.supports_in.data
+        floor = self.rule.support_floor
+        if source.record.labels.is_binary:
+            images: ByTarget = {FOREGROUND: _images(self.supports_in, floor)[None]}
+        else:
+            images = _images_by_class(self.supports_in, floor)
+        held_out = self.held_out if source.name == self.data.name else set()
+        groups, query_groups = self._groups()
+        pools = {}
+        for target in self.fold_of or [None]:
+            ids = images.get(self.support_class(target), [])
+            pools[target] = Pool([id_ for id_ in ids if id_ not in held_out], groups, query_groups)
+        return pools
+
+    def support_class(self, target: int | None) -> int | None:
+        """The target's id in the supports' dataset, where classes are matched by name. None if it is not there."""
+        own, other = self.data.record.labels, self.supports_in.data.record.labels
+        index = FOREGROUND if target is None else target
+        if own.names == other.names or (own.is_binary and other.is_binary):
+            return index
+        if target is None and own.names[index].casefold() not in self._support_classes:
+            raise UsageError(
+                f"{self.supports_in.data.name} has no class named {own.names[index]!r}, so it cannot give supports. "
+                "Classes are matched by name: prepare it with --labels that have this one."
+            )
+        return self._support_classes.get(own.names[index].casefold())
+
+    def too_few_supports(self, shots: int) -> list[int]:
+        """The classes of which some query cannot have this many supports. In a binary dataset, that is an error."""
+        short = set()
+        for query in self.queries:
+            if query.target is None:
+                self.pools[None].require(query.id, shots)
+            elif self.pools[query.target].available(query.id) < shots:
+                short.add(query.target)
+        return sorted(short)
+
+    def data_digest(self) -> str:
+        """Of the photos and the masks of the splits that the episodes are drawn from."""
+        queries, supports = self.queries_in, self.supports_in
+        supports_key = "supports_from" if self.settings.supports_from else supports.split
+        return json_digest(
+            {
+                queries.split: queries.data.split(queries.split).digest,
+                supports_key: supports.data.split(supports.split).digest,
+            }
+        )
+
+    def left_out_note(self, targets: Sequence[int], shots: int) -> str:
+        names = ", ".join(f"{self.data.record.labels.names[target]} ({target})" for target in targets)
+        return f"These classes are left out, as they have too few supports for {shots}-shot episodes: {names}."
+
+    @cached_property
+    def _support_classes(self) -> dict[str, int]:
+        return {name.casefold(): index for index, name in enumerate(self.supports_in.data.record.labels.names)}
+
+    def _hold_out(self, share: float) -> set[str]:
+        data, split = self.queries_in
+        scenes = read_groups(data, [split], scene_columns(data))
+        if not scenes:
+            self.caveats.append(
+                "The dataset records no scenes, so the holdout is of single images, and may show what training shows."
+            )
+            say(self.caveats[-1])
+        return hold_out(_ids_with_masks(self.queries_in), scenes, share)
+
+    def _groups(self) -> tuple[dict[str, str], dict[str, str]]:
+        """The groups of the supports and those of the queries, where a support must not be of the query's."""
+        if self.settings.supports_from:
+            supports = self._read_groups(self.supports_in.data, [self.supports_in.split])
+            return supports, self._read_groups(self.data, [self.queries_in.split])
+        groups = self._read_groups(self.data, [self.queries_in.split, self.supports_in.split])
+        return groups, groups
+
+    def _read_groups(self, data: Prepared, splits: Collection[str]) -> dict[str, str]:
+        settings = self.settings
+        other_scenes = self.rule.other_scenes or settings.holdout or settings.supports_from
+        columns = scene_columns(data) if other_scenes else []
+        if settings.other_cities:
+            group = data.record.scoring.group
+            if not group or any(value in (None, "") for split in splits for value in data.column(split, group)):
+                raise UsageError(
+                    f"Not every row of {data.name} has a known {group or 'group'}, so supports cannot avoid the "
+                    "query's. Leave out `other_cities`."
+                )
+            columns.append(group)
+        return read_groups(data, splits, list(dict.fromkeys(columns)))
+
+
+def _require_masks(part: Part) -> None:
+    data, split = part
+    record = data.record
+    if not record.labels.is_binary and any(held.masks and not held.row_class_pixels for held in record.splits.values()):
+        raise DataError(
+            f"{data.name} was prepared by an earlier segdata, which did not record the classes in each mask. "
+            f"Run `segdata prepare {data.name}` again."
+        )
+    if split not in record.splits or not record.splits[split].masks:
+        raise DataError(
+            f"These episodes need masks in the split {split} of {data.name}, and none were prepared. "
+            "Prepare it with that split."
+        )
+
+
+def _ids_with_masks(part: Part) -> list[str]:
+    data, split = part
+    if data.split(split).masks == data.split(split).rows:
+        return data.column(split, "id")
+    return [row["id"] for row in data.rows(split, ["id", "mask"]) if row["mask"] is not None]
+
+
+def _images(part: Part, floor: int) -> ByTarget:
+    """The images with at least `floor` foreground pixels."""
+    foreground = zip(_ids_with_masks(part), part.data.split(part.split).foreground, strict=True)
+    return {None: [id_ for id_, pixels in foreground if pixels >= floor]}
+
+
+def _images_by_class(part: Part, floor: int) -> ByTarget:
+    """For each class, the images that show it on at least `floor` pixels."""
+    images: ByTarget = {}
+    for id_, class_pixels in zip(_ids_with_masks(part), part.data.split(part.split).row_class_pixels, strict=True):
+        for target, pixels in class_pixels.items():
+            if pixels >= max(floor, 1):
+                images.setdefault(target, []).append(id_)
+    return images

@@ -1,0 +1,167 @@
+"""Episodes as a JSON file, which is refused if it or the data has changed."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any, NotRequired, TypedDict
+
+import msgspec
+
+from segdata.common.digests import json_digest
+from segdata.errors import DataError, UsageError
+from segdata.files.output import check_outputs, write_whole
+from segdata.files.text import parse_json
+from segdata.files.tree import read_file
+from segdata.opening import find_prepared, open_prepared
+from segdata.options import PathLike
+from segdata.sampling.candidates import Candidates
+from segdata.sampling.drawing import RECIPE, Draw, Query, episodes_digest
+from segdata.sampling.episode_set import EpisodeSet
+from segdata.sampling.settings import Settings, protocols_of
+from segdata.store.paths import CARD
+
+# Format 2 added classes and the settings after `other_cities`. A file that uses none of them is still of format 1.
+FORMAT = 2
+
+
+class EpisodeEntry(TypedDict):
+    id: str
+    shots: int
+    seed: int
+    query: str
+    supports: list[str]
+    target: NotRequired[int]
+    fold: NotRequired[int]
+    repeat: NotRequired[int]
+
+
+class EpisodesFile(TypedDict):
+    format: int
+    dataset: str
+    config: str
+    protocol: str
+    other_cities: NotRequired[bool]
+    fold: NotRequired[int | None]
+    holdout: NotRequired[float | None]
+    supports_from: NotRequired[str | None]
+    size: NotRequired[list[int] | None]
+    settings_digest: NotRequired[str]
+    caveats: NotRequired[list[str]]
+    recipe: NotRequired[int]
+    data_digest: str
+    digest: str
+    episodes: Annotated[list[EpisodeEntry], msgspec.Meta(min_length=1)]
+
+
+# What shapes a score, and is covered by no other digest.
+_SETTINGS = ("protocol", "other_cities", "fold", "holdout", "size")
+
+
+def file_content(episodes: EpisodeSet) -> EpisodesFile:
+    candidates = episodes.candidates
+    settings = candidates.settings
+    content: Any = {
+        "format": 1,
+        "dataset": episodes.data.name,
+        "config": episodes.data.config,
+        "protocol": settings.protocol,
+        "other_cities": settings.other_cities,
+    }
+    if candidates.rule.folds or settings != Settings(settings.protocol, settings.other_cities):
+        content |= asdict(settings) | {"format": FORMAT, "size": settings.size and list(settings.size)}
+        content["settings_digest"] = _settings_digest(content)
+        content["caveats"] = candidates.caveats + episodes.caveats
+    content |= {
+        "recipe": RECIPE,
+        "data_digest": candidates.data_digest(),
+        "digest": episodes_digest(episodes.draws),
+        "episodes": [draw.as_dict() for draw in episodes.draws],
+    }
+    return content
+
+
+def check_destination(path: PathLike | None, candidates: Candidates) -> None:
+    """Refuse a path that is a folder, or a file of the datasets that the episodes are drawn from."""
+    inputs: list[Path] = []
+    for data in (candidates.data, candidates.supports_in.data):
+        inputs += [data.folder / CARD, *data.folder.glob("manifest-*.json")]
+        inputs += [data.folder / shard.file for shard in data.manifest.shards]
+    check_outputs({"out": path}, inputs)
+
+
+def write_episodes(content: EpisodesFile, path: PathLike) -> None:
+    """With one episode on each line."""
+    head = json.dumps({key: value for key, value in content.items() if key != "episodes"})
+    lines = ", \n".join(json.dumps(entry) for entry in content["episodes"])
+    write_whole(path, f'{head[:-1]}, "episodes": [\n{lines}]}}\n')
+
+
+def read_episodes(path: PathLike, dataset: str | None = None, config: str | None = None) -> EpisodeSet:
+    """`dataset` and `config` name the same data where it was prepared under another name than in the file."""
+    content = _parse(path)
+    draws = [_draw_of(entry) for entry in content["episodes"]]
+    changed = DataError(f"{path} was changed after it was made, as its digest differs. To score fewer, use --subset.")
+    if episodes_digest(draws) != content["digest"] or [draw.as_dict() for draw in draws] != content["episodes"]:
+        raise changed
+    if content["format"] > 1 and content.get("settings_digest") != _settings_digest(content):
+        raise changed
+    episodes = _open_same_data(path, content, dataset, config, max(draw.shots for draw in draws))
+    known = {(query.id, query.target, query.fold) for query in episodes.queries}
+    if any((draw.query, draw.target, draw.fold) not in known for draw in draws):
+        raise DataError(f"{path} has queries that its protocol does not have in this data. Make new episodes.")
+    episodes.draws = draws
+    return episodes
+
+
+def _parse(path: PathLike) -> EpisodesFile:
+    held = parse_json(read_file(path), str(path))
+    if isinstance(held, dict) and isinstance(held.get("format"), int) and held["format"] > FORMAT:
+        raise DataError(f"{path} was made by a newer segdata. Upgrade segdata to read it.")
+    try:
+        return msgspec.convert(held, EpisodesFile)
+    except msgspec.ValidationError as error:
+        raise DataError(f"{path} is not an episodes file ({error}). Make one with `segdata episodes`.") from None
+
+
+def _draw_of(entry: EpisodeEntry) -> Draw:
+    query = Query(entry["query"], entry.get("target"), entry.get("fold"), entry.get("repeat", 0))
+    return Draw.of(query, entry["seed"], entry["supports"])
+
+
+def _open_same_data(
+    path: PathLike, content: EpisodesFile, dataset: str | None, config: str | None, most_shots: int
+) -> EpisodeSet:
+    stated = f"{content['dataset']} ({content['config']})"
+    another = UsageError(f"{path} holds episodes of {stated}, and not of the dataset that was named.")
+    if config not in (None, content["config"]):
+        raise another
+    renamed = dataset not in (None, content["dataset"])
+    data = (
+        find_prepared(str(dataset), content["config"])
+        if renamed
+        else open_prepared(content["dataset"], content["config"])
+    )
+    if data is None or (renamed and content["protocol"] not in protocols_of(data)):
+        raise another
+    settings = Settings.checked(
+        data,
+        protocol=content["protocol"],
+        other_cities=content.get("other_cities", False),
+        fold=content.get("fold"),
+        holdout=content.get("holdout"),
+        supports_from=content.get("supports_from"),
+        size=content.get("size"),
+    )
+    candidates = Candidates(data, settings)
+    if (found := candidates.data_digest()) != content["data_digest"]:
+        if renamed:
+            raise another
+        raise DataError(
+            f"{path} was made from other data: its data digest is {content['data_digest']}, and that of the prepared "
+            f"{data.name} is {found}. Prepare the same copy, or make new episodes."
+        )
+    return EpisodeSet.undrawn(candidates, most_shots)
+
+
+def _settings_digest(content: Any) -> str:
+    return json_digest([content.get(key) for key in _SETTINGS])

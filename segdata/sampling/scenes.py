@@ -1,0 +1,63 @@
+"""Which rows show the same scene, and setting whole scenes aside."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+
+from segdata.common.digests import stable_int
+from segdata.errors import UsageError
+from segdata.store.reading import Prepared
+
+
+def scene_columns(data: Prepared) -> list[str]:
+    """The dataset's independent unit or, if it declares none, the columns whose values belong in one split."""
+    unit = data.record.scoring.unit
+    declared = [unit] if unit else data.record.columns.groups
+    held = data.columns()
+    return [column for column in declared if column in held]
+
+
+def read_groups(data: Prepared, splits: Iterable[str], columns: Sequence[str]) -> dict[str, str]:
+    """A group's name for each row that has a value in one of the columns. Rows that share a value share a group."""
+    if not columns:
+        return {}
+    values: dict[str, list[str]] = {}
+    for split in dict.fromkeys(splits):
+        for row in data.rows(split, list(dict.fromkeys(["id", *columns]))):
+            if known := [f"{column}={row[column]}" for column in columns if row[column] not in (None, "")]:
+                values[row["id"]] = known
+    if all(len(known) == 1 for known in values.values()):
+        return {id_: known[0] for id_, known in values.items()}
+    return _joined(values)
+
+
+def _joined(values: Mapping[str, list[str]]) -> dict[str, str]:
+    """Values that occur in one row are one group, named by the first of them in the alphabet."""
+    from segdata.common.components import connect
+
+    names = sorted({name for known in values.values() for name in known})
+    number = {name: at for at, name in enumerate(names)}
+    links = [(number[known[0]], number[other]) for known in values.values() for other in known[1:]]
+    components = connect(len(names), links).tolist()
+    first_name: dict[int, str] = {}
+    for name, component in zip(names, components, strict=True):
+        first_name.setdefault(component, name)
+    return {id_: first_name[components[number[known[0]]]] for id_, known in values.items()}
+
+
+def hold_out(ids: Sequence[str], scenes: Mapping[str, str], share: float) -> set[str]:
+    """The ids of whole scenes that make up about this share of all. It depends on nothing but its arguments."""
+    scene_of = {id_: scenes.get(id_, id_) for id_ in ids}
+    sizes = Counter(scene_of.values())
+    if len(sizes) < 2:
+        raise UsageError("The training images are all of one scene, so no scene can be held out. Leave out `holdout`.")
+    wanted = share * len(ids)
+    shuffled = sorted(sizes, key=lambda scene: (stable_int("holdout", scene), scene))
+    chosen, total = set(), 0
+    for scene in shuffled:
+        comes_closer = abs(total + sizes[scene] - wanted) < abs(total - wanted)
+        if comes_closer and len(chosen) < len(sizes) - 1:
+            chosen.add(scene)
+            total += sizes[scene]
+    if not chosen:
+        chosen.add(min(shuffled, key=sizes.__getitem__))
+    return {id_ for id_ in ids if scene_of[id_] in chosen}
