@@ -9,6 +9,7 @@ from segdata.files.layouts.formats import VECTOR_SUFFIXES, is_mask_file, is_pict
 from segdata.files.layouts.lists import listed_ids
 from segdata.files.layouts.matching import FilesById, find_by_id, masks_by_id
 from segdata.files.layouts.names import SPLITS
+from segdata.files.layouts.pairs import Pair, Pairing, pair_files
 from segdata.files.layouts.passed_over import PassedOver
 from segdata.files.layouts.roles import Placed
 
@@ -17,6 +18,8 @@ __all__ = [
     "VECTOR_SUFFIXES",
     "FilesById",
     "Layout",
+    "Pair",
+    "Pairing",
     "PassedOver",
     "Placed",
     "find_by_id",
@@ -24,6 +27,7 @@ __all__ = [
     "is_picture",
     "listed_ids",
     "masks_by_id",
+    "pair_files",
     "pillow_formats",
     "read_layout",
     "with_sidecars",

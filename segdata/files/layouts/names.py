@@ -62,10 +62,16 @@ def split_word(name: str) -> str | None:
     return found[0] if len({SPLITS[word] for word in found}) == 1 else None
 
 
+@lru_cache(maxsize=4096)
 def only_structure(name: str) -> bool:
     """Whether a name gives a split or a role and nothing else, as train_img does and test_site does not."""
     words = [word for word in words_of(name) if word not in ("set", "data", "dir", "list")]
     return bool(words) and all(word in SPLITS or word in _ROLES for word in words)
+
+
+def is_only_a_role(stem: str) -> bool:
+    """Whether a file is called image, label_viz or the like, and no more."""
+    return all(word in _ROLES for word in _SEPARATED.split(stem.lower())[::2])
 
 
 @lru_cache(maxsize=4096)

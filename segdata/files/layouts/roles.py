@@ -14,9 +14,9 @@ from segdata.files.layouts.formats import (
     pillow_formats,
     with_sidecars,
 )
-from segdata.files.layouts.names import SPLITS, Role, only_structure, role_named, role_pattern, split_word, words_of
+from segdata.files.layouts.names import SPLITS, Role, is_only_a_role, only_structure, role_named, role_pattern, split_word, words_of
 from segdata.files.layouts.passed_over import NOT_PICTURES, UNREADABLE, PassedOver
-from segdata.files.layouts.patterns import PLAIN, id_in_stem, pattern_role
+from segdata.files.layouts.patterns import PLAIN, id_in_stem, pattern_role, patterns_holding
 from segdata.files.tree import shown_path
 
 _ARCHIVE_ENDING = re.compile(r"\.(zip|tar|tgz|tar\.\w+)$", re.IGNORECASE)
@@ -44,7 +44,9 @@ class Placed:
 
     @property
     def bare_stem(self) -> str:
-        """The stem without the affix that names its role."""
+        """The stem without the affix that names its role, or the folder's name if the stem is only a role."""
+        if "/" in self.pattern:
+            return self.folders[-1]
         return id_in_stem(self.entry.stem, self.pattern) or self.entry.stem
 
     @property
@@ -91,7 +93,10 @@ def _read_folder(parent: str, roots: Sequence[str]) -> tuple[int, tuple[str, ...
 
 
 def _read_affix(file: Placed) -> None:
-    pattern = role_pattern(file.entry.stem)
+    stem = file.entry.stem
+    in_own_folder = file.role is None and len(file.folders) > 1 and not split_word(file.folders[-1])
+    # As in 001/image.png beside 001/mask.png.
+    pattern = f"{PLAIN}/{stem}" if in_own_folder and is_only_a_role(stem) else role_pattern(stem)
     role = pattern_role(pattern)
     # masks/img_01.png is the mask of img_01, and predictions/a_mask.png is a prediction.
     if role is None or (role == "photo" and file.role not in (None, "photo")):
@@ -121,6 +126,8 @@ def settle_roles(files: Sequence[Placed]) -> None:
     undecided = [series for series in all_series if series[0].role in (None, "photo")]
     has_named_masks = any(file.role == "mask" for file in files)
     masks = _unnamed_masks(undecided)
+    if not masks and not has_named_masks:
+        masks = _masks_by_unknown_affix([file for series in undecided for file in series])
     for series in undecided:
         for file in series:
             file.role = "extra" if file.entry.suffix == ".npy" else "photo"
@@ -162,6 +169,20 @@ def _unnamed_masks(all_series: Sequence[Sequence[Placed]]) -> list[Placed]:
         if any(is_mask[number] is False for number in group):
             found.update(number for number in group if is_mask[number])
     return [file for number in sorted(found) for file in all_series[number]]
+
+
+def _masks_by_unknown_affix(files: Sequence[Placed]) -> list[Placed]:
+    """The files that look like masks, and add one affix to the stems of most photos: a_L.png for a.png."""
+    stems = {file.entry.stem for file in files}
+    for pattern in sorted(patterns_holding(stems, stems) - {PLAIN}):
+        masks = [file for file in files if id_in_stem(file.entry.stem, pattern) in stems]
+        if 3 * len(masks) >= len(files) and look_like_masks(masks):
+            ids = {id_in_stem(file.entry.stem, pattern) for file in masks}
+            if look_like_masks([file for file in files if file.entry.stem in ids]) is False:
+                for file in masks:
+                    file.pattern = pattern
+                return masks
+    return []
 
 
 def look_like_masks(files: Sequence[Placed]) -> bool | None:

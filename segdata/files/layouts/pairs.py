@@ -1,0 +1,183 @@
+"""Pairing a layout's photos with their labels, and giving each pair its id."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from segdata.files.entries import Entry, read_entry
+from segdata.files.layouts.folders import Layout
+from segdata.files.layouts.naming import Naming, best_naming
+from segdata.files.layouts.passed_over import PassedOver
+from segdata.files.layouts.patterns import id_in
+from segdata.files.layouts.roles import Placed, precedence
+
+
+class Pair(NamedTuple):
+    id: str
+    photo: Entry
+    # A picture, an array or a file of polygons.
+    mask: Entry
+    # A further band, if it is a file of its own.
+    band: Entry | None
+    # train, validation or test, or None if nothing names one.
+    split: str | None
+    # The folders that name neither a role nor a split, from the source's own name down.
+    folders: tuple[str, ...]
+
+
+@dataclass
+class Pairing:
+    """The pairs in order of id, and every file that is in none."""
+
+    pairs: list[Pair] = field(default_factory=list)
+    passed_over: PassedOver = field(default_factory=PassedOver)
+    photos_alone: list[Placed] = field(default_factory=list)
+    # Masks and bands that have no photo.
+    parts_alone: list[Placed] = field(default_factory=list)
+    # Photos that have a mask and no split, though others have one.
+    unsplit: list[Placed] = field(default_factory=list)
+    # Each is a file, and the earlier one that has its id.
+    doubled: list[tuple[Entry, Entry]] = field(default_factory=list)
+    namings: list[Naming] = field(default_factory=list)
+
+
+def pair_files(layout: Layout, mask_pattern: str | None = None, photo_pattern: str | None = None) -> Pairing:
+    """Give each photo its mask and its further band. The patterns overrule what the names suggest."""
+    pairing = Pairing()
+    for reason, entries in layout.passed_over.by_reason.items():
+        pairing.passed_over.add(reason, *entries)
+    photos, masks, bands = _sides(layout, mask_pattern, photo_pattern, pairing.passed_over)
+    paired_paths: set[str] = set()
+    # Two splits may reuse a stem, or name their files in different ways.
+    for split in dict.fromkeys(photo.split for photo in photos):
+        own = [photo for photo in photos if photo.split == split]
+        labels = _open_to(split, masks)
+        naming = best_naming(own, labels, photo_pattern, mask_pattern)
+        by_name = _by_name(own, naming, pairing)
+        masks_of = _nearest_photos(by_name, ((naming.of_mask(file), file) for file in labels))
+        bands_of = _nearest_photos(by_name, ((naming.of_band(file), file) for file in _open_to(split, bands)))
+        paired_paths.update(file.entry.path for group in (*masks_of.values(), *bands_of.values()) for file in group)
+        for name, group in by_name.items():
+            for photo in group:
+                _add_pair(pairing, name, photo, masks_of[photo.entry.path], bands_of[photo.entry.path], layout)
+        if any(masks_of.values()) and naming not in pairing.namings:
+            pairing.namings.append(naming)
+    pairing.parts_alone = [file for file in masks + bands if file.entry.path not in paired_paths]
+    pairing.pairs = sorted(_with_distinct_ids(pairing.pairs), key=lambda pair: pair.id)
+    return pairing
+
+
+def _sides(
+    layout: Layout, mask_pattern: str | None, photo_pattern: str | None, passed_over: PassedOver
+) -> tuple[list[Placed], list[Placed], list[Placed]]:
+    masks, bands = layout.of_role("mask", "vector"), layout.of_role("band")
+    if mask_pattern is not None:
+        masks = _fitting(layout.files, masks, mask_pattern)
+    mask_paths = {file.entry.path for file in masks}
+    rest = [file for file in layout.files if file.entry.path not in mask_paths]
+    photos = [file for file in rest if file.role == "photo"]
+    if photo_pattern is not None:
+        photos = _fitting([file for file in rest if file.role not in ("band", "vector")], photos, photo_pattern)
+    used = {file.entry.path for file in photos + bands}
+    others = [file.entry for file in rest if file.entry.path not in used]
+    passed_over.add("that are predictions, overlays or other kinds of label", *others)
+    return photos, masks, bands
+
+
+def _fitting(files: Sequence[Placed], by_role: Sequence[Placed], pattern: str) -> list[Placed]:
+    """The files that fit a pattern, of the right role if any of those do."""
+    return [file for file in by_role if id_in(file.entry, pattern)] or [
+        file for file in files if id_in(file.entry, pattern)
+    ]
+
+
+def _open_to(split: str | None, files: Sequence[Placed]) -> list[Placed]:
+    return [file for file in files if file.split in (split, None)]
+
+
+def _by_name(photos: Sequence[Placed], naming: Naming, pairing: Pairing) -> dict[str, list[Placed]]:
+    """The photos by name. An archive beside its unpacked copy is harmless, and so is one city's name in another."""
+    by_name: dict[str, list[Placed]] = defaultdict(list)
+    by_place: dict[tuple[str, tuple[str, ...]], Placed] = {}
+    by_size: dict[tuple[str, int], Placed] = {}
+    for photo in sorted(photos, key=lambda photo: not photo.entry.on_disk):
+        name = naming.of_photo(photo)
+        same_size = by_size.setdefault((name, photo.entry.size), photo)
+        same_place = by_place.setdefault((name, photo.other_folders), photo)
+        if same_size is not photo and _are_copies(same_size.entry, photo.entry):
+            pairing.passed_over.add("that are copies of others", photo.entry)
+        elif same_place is not photo:
+            pairing.doubled.append((photo.entry, same_place.entry))
+        else:
+            by_name[name].append(photo)
+    return by_name
+
+
+def _nearest_photos(
+    photos: dict[str, list[Placed]], parts: Iterable[tuple[str, Placed]]
+) -> defaultdict[str, list[Placed]]:
+    """The parts of each photo, by its path. Of several photos with a part's name, it is the one in the same folders."""
+    by_folders = {
+        (name, photo.other_folders[1:]): photo for name, group in photos.items() if len(group) > 1 for photo in group
+    }
+    parts_of = defaultdict(list)
+    for name, part in parts:
+        rivals = photos.get(name, [])
+        owner = rivals[0] if len(rivals) == 1 else by_folders.get((name, part.other_folders[1:]))
+        if len(rivals) > 1 and (owner is None or owner.folders[0] != part.folders[0]):
+            shared = [len(set(photo.other_folders) & set(part.other_folders)) for photo in rivals]
+            owner = rivals[shared.index(max(shared))] if shared.count(max(shared)) == 1 else None
+        if owner is not None:
+            parts_of[owner.entry.path].append(part)
+    return parts_of
+
+
+def _add_pair(
+    pairing: Pairing, name: str, photo: Placed, masks: list[Placed], bands: list[Placed], layout: Layout
+) -> None:
+    if not masks:
+        pairing.photos_alone.append(photo)
+    elif photo.split is None and layout.splits_from is not None:
+        pairing.unsplit.append(photo)
+    else:
+        band = _best_of(bands, pairing) if bands else None
+        pairing.pairs.append(Pair(name, photo.entry, _best_of(masks, pairing), band, photo.split, photo.other_folders))
+
+
+def _best_of(files: list[Placed], pairing: Pairing) -> Entry:
+    if len(files) == 1:
+        return files[0].entry
+    best, *others = sorted(files, key=lambda file: (precedence(file), not file.entry.on_disk))
+    for other in others:
+        if precedence(other) != precedence(best):
+            pairing.passed_over.add("that hold the same labels in another form", other.entry)
+        elif _are_copies(best.entry, other.entry):
+            pairing.passed_over.add("that are copies of others", other.entry)
+        else:
+            pairing.doubled.append((other.entry, best.entry))
+    return best.entry
+
+
+def _are_copies(first: Entry, second: Entry) -> bool:
+    return first.folders != second.folders and first.size == second.size and read_entry(first) == read_entry(second)
+
+
+def _with_distinct_ids(pairs: list[Pair]) -> list[Pair]:
+    """Where several photos have one name, their ids start with the folders and the split that tell them apart."""
+    uses = Counter(pair.id for pair in pairs)
+    distinct = [pair for pair in pairs if uses[pair.id] == 1]
+    rivals = defaultdict(list)
+    for pair in pairs:
+        if uses[pair.id] > 1:
+            rivals[pair.id].append(pair)
+    for name, group in rivals.items():
+        common_folders = set.intersection(*(set(pair.folders) for pair in group))
+        # One photo that two lists name keeps its one id, which is then refused as doubled.
+        splits_differ = len({pair.split for pair in group}) > 1 and len({pair.photo.path for pair in group}) > 1
+        for pair in group:
+            parts = [folder for folder in pair.folders if folder not in common_folders]
+            if splits_differ and pair.split:
+                parts.append(pair.split)
+            distinct.append(pair._replace(id="_".join([*parts, name])))
+    return distinct
