@@ -1,10 +1,120 @@
-"""Finding files by id, and pairing photos with masks."""
+"""Pairing photos with masks for a builder, with a finding for each file that does not pair."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from segdata.files.entries import Entry, read_entry
+from segdata.files.layouts import Layout, Pair, Pairing, Placed, pair_files
+from segdata.options import option
 from segdata.preparing.findings import Report
 from segdata.preparing.samples import Sample
+
+_FOLDERS_SHOWN = 3
+
+
+@dataclass(frozen=True)
+class PairingOptions:
+    """For a builder that reads users' own folders."""
+
+    pattern: str | None = option(None, "how the masks' names hold the ids, as in '{id}_gt' or 'manual/{id}'")
+    image_pattern: str | None = option(None, "how the photos' names hold the ids, as in '{id}_rgb'")
+    unpaired: str | None = option(None, "skip photos without a mask and masks without a photo", choices=("skip",))
+
+
+class PairedFolder(NamedTuple):
+    pairs: list[Pair]
+    # How the folder was read. They hold no local path, so they can go in a card.
+    notes: list[str]
+
+
+def read_pairs(layout: Layout, report: Report, options: PairingOptions | None = None) -> PairedFolder:
+    """A layout's photos with their masks. Half a pair is an error, unless the options say to skip it.
+
+    Args:
+        layout: What `read_layout` found.
+        report: Gets a finding for each file that does not pair.
+        options: The builder's options, if they include `PairingOptions`. Findings then advise them.
+
+    Example:
+        >>> layout = read_layout(job.sources.files, job.sources.paths)  # doctest: +SKIP
+        >>> pairs, notes = read_pairs(layout, job.report)  # doctest: +SKIP
+    """
+    given = options or PairingOptions()
+    pairing = pair_files(layout, given.pattern, given.image_pattern)
+    for entry, earlier in pairing.doubled:
+        choice = ", or choose with --pattern or --image-pattern" if options else ""
+        report.error("doubled id", entry.path, f"has the id of {earlier.path}. Keep one of them{choice}.")
+    for entry in pairing.passed_over.unreadable:
+        report.warning("unreadable format", entry.path, "is in a format that cannot be read here. Convert it to PNG.")
+    for entry, names in layout.absent.items():
+        for name in names:
+            report.warning("absent", name, f"is listed in {entry.name}, and has no photo.")
+    for entry, names in layout.repeated.items():
+        report.error("doubled id", entry.path, f"lists {names[0]} twice.")
+    for photo in pairing.unsplit:
+        where = "no list" if layout.splits_from == "lists" else "no split's folder"
+        report.warning("not listed", photo.entry.path, f"is in {where}, and is left out.")
+    _report_halves(layout, pairing, report, options)
+    return PairedFolder(pairing.pairs, _description(layout, pairing) + pairing.passed_over.notes(pictures_only=True))
+
+
+def _report_halves(layout: Layout, pairing: Pairing, report: Report, options: PairingOptions | None) -> None:
+    paired_splits = {pair.split for pair in pairing.pairs}
+    paired_photos = {pair.photo.path for pair in pairing.pairs}
+    paired_folders = {photo.folders for photo in layout.photos if photo.entry.path in paired_photos}
+    halves = [(file, "has no photo.") for file in pairing.parts_alone]
+    # Where names fail to pair, both sides are left over. Where only photos are, they may be unlabelled on purpose.
+    on_purpose = options is not None and bool(pairing.pairs) and not halves
+    unlabelled_splits: Counter[str] = Counter()
+    for photo in pairing.photos_alone:
+        if photo.split is None and layout.splits_from == "lists":
+            pairing.passed_over.add("that are in no list and have no mask", photo.entry)
+        elif on_purpose and photo.split is not None and photo.split not in paired_splits:
+            unlabelled_splits[photo.split] += 1
+        elif on_purpose and photo.folders not in paired_folders and not photo.role_folder:
+            pairing.passed_over.add("in folders that have no masks", photo.entry)
+        else:
+            halves.append((photo, "has no mask."))
+    for split, count in unlabelled_splits.items():
+        report.warning("no masks", split, f"has {count:,} photo(s) and no masks, so it is left out.")
+    if options is not None and options.unpaired == "skip":
+        pairing.passed_over.add("that are half of a pair", *(file.entry for file, _ in halves))
+        return
+    advice = ""
+    if options is not None and pairing.pairs:
+        advice = " Add it, or give --unpaired skip."
+    elif options is not None:
+        advice = " Say how the names hold the ids, with --pattern for masks and --image-pattern for photos."
+    for file, fault in halves:
+        report.error("unpaired", file.entry.path, fault + advice)
+
+
+def _description(layout: Layout, pairing: Pairing) -> list[str]:
+    if not pairing.pairs:
+        return []
+    placed = {file.entry.path: file for file in layout.files}
+    photos = [placed[pair.photo.path] for pair in pairing.pairs]
+    masks = [placed[pair.mask.path] for pair in pairing.pairs]
+    bands = [placed[pair.band.path] for pair in pairing.pairs if pair.band]
+    sentence = f"Read {len(pairing.pairs):,} pairs, with photos in {_folders(photos)} and masks in {_folders(masks)}"
+    if bands:
+        sentence += f", and a further band in {_folders(bands)}"
+    first = pairing.pairs[0]
+    notes = [f"{sentence}. For example, {first.photo.name} and {first.mask.name} have the id {first.id}."]
+    if layout.splits_from == "lists":
+        notes.append(f"The splits are those of {', '.join(entry.name for entry in layout.lists)}.")
+    elif layout.splits_from is not None:
+        notes.append(f"The splits are those of the {layout.splits_from}.")
+    return notes
+
+
+def _folders(files: Sequence[Placed]) -> str:
+    """Their folders within the source."""
+    folders = sorted({"/".join(file.folders[1:]) or file.role_folder for file in files})
+    shown = ", ".join(f"{folder}/" if folder else "the top folder" for folder in folders[:_FOLDERS_SHOWN])
+    return shown if len(folders) <= _FOLDERS_SHOWN else f"{shown} and {len(folders) - _FOLDERS_SHOWN:,} more"
 
 
 def by_id(entries: Iterable[Entry], report: Report, id_of: Callable[[Entry], str] | None = None) -> dict[str, Entry]:

@@ -5,7 +5,7 @@ predictions. Each counts the files that it passes over, and says how it read the
 """
 
 from segdata.files.layouts.folders import Layout, read_layout
-from segdata.files.layouts.formats import VECTOR_SUFFIXES, is_mask_file, is_picture, pillow_formats, with_sidecars
+from segdata.files.layouts.formats import VECTOR_SUFFIXES, is_mask_file, is_picture, pillow_formats
 from segdata.files.layouts.lists import listed_ids
 from segdata.files.layouts.matching import FilesById, find_by_id, masks_by_id
 from segdata.files.layouts.names import SPLITS
@@ -30,5 +30,4 @@ __all__ = [
     "pair_files",
     "pillow_formats",
     "read_layout",
-    "with_sidecars",
 ]

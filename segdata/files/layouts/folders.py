@@ -1,7 +1,7 @@
 """A dataset's folder: the role and the split of each file."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from segdata.errors import DataError, listing
@@ -23,9 +23,10 @@ class Layout:
     passed_over: PassedOver
     # "folders", "lists", "file names", or None if nothing names a split.
     splits_from: str | None = None
-    # The lists that gave the splits, and the names in each that no photo has.
+    # The lists that gave the splits, and the names in each that no photo has or that come twice.
     lists: list[Entry] = field(default_factory=list)
     absent: dict[Entry, list[str]] = field(default_factory=dict)
+    repeated: dict[Entry, list[str]] = field(default_factory=dict)
 
     def of_role(self, *roles: Role) -> list[Placed]:
         return [file for file in self.files if file.role in roles]
@@ -44,7 +45,7 @@ class Layout:
         return others.notes() + self.passed_over.notes(pictures_only=True)
 
 
-def read_layout(entries: Iterable[Entry], roots: Sequence[str], find_splits: bool = True) -> Layout:
+def read_layout(entries: Sequence[Entry], roots: Sequence[str], find_splits: bool = True) -> Layout:
     """Read the files under some paths: `read_layout(sources.files, sources.paths)`.
 
     Splits come from the folders if they name two or more, else from lists such as train.txt, else from the
@@ -108,7 +109,9 @@ def _split_by_lists(layout: Layout) -> bool:
     listed: list[Placed] = []
     absent, ambiguous = {}, []
     for word, entry in lists.items():
-        names = dict.fromkeys(listed_ids(parse_lines(read_entry(entry), entry.path), by_name))
+        names = Counter(listed_ids(parse_lines(read_entry(entry), entry.path), by_name))
+        if twice := [name for name, count in names.items() if count > 1]:
+            layout.repeated[entry] = twice
         absent[entry] = [name for name in names if name not in by_name]
         for name in names:
             photos = by_name.get(name, [])

@@ -1,11 +1,6 @@
-"""What a file's ending says: a picture, vector labels, or a sidecar that describes another file."""
+"""What a file's ending says: whether it is a picture, an array or vector labels."""
 
-from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import replace
 from functools import cache
-
-from segdata.files.entries import Entry
 
 VECTOR_SUFFIXES = (".geojson", ".json", ".geojsonl", ".geojsons", ".gpkg", ".fgb", ".shp")
 # Pictures that Pillow does not read, unless a plugin has been registered. They are named, and never ignored.
@@ -19,10 +14,6 @@ _USUAL_PICTURES = frozenset([".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", "
 _USUAL_OTHERS = frozenset(["", ".txt", ".csv", ".md", ".xml", ".npy", ".yaml", *VECTOR_SUFFIXES])
 # Pillow only identifies these, or runs another program on them, or they are icons.
 _NOT_PICTURES = frozenset(["BUFR", "GRIB", "HDF5", "MPEG", "WMF", "EPS", "IPTC", "ICO", "ICNS", "CUR"])
-_SIDECAR_ENDINGS = (
-    *(".tfw", ".tifw", ".tiffw", ".pgw", ".pngw", ".jgw", ".jpgw", ".jpegw", ".j2w", ".bpw", ".gfw", ".wld"),
-    *(".aux.xml", ".prj", ".msk", ".ovr", ".shx", ".dbf", ".cpg", ".qix", ".sbn", ".sbx"),
-)
 
 
 @cache
@@ -42,28 +33,3 @@ def is_picture(suffix: str) -> bool:
 def is_mask_file(suffix: str) -> bool:
     """Whether files with this ending can hold a mask: a picture or a NumPy array."""
     return suffix == ".npy" or is_picture(suffix)
-
-
-def with_sidecars(entries: Iterable[Entry]) -> list[Entry]:
-    """The entries, with each sidecar moved into the `sidecars` of the files that it describes.
-
-    The sidecars of a.tif are named like a.tfw or like a.tif.aux.xml. One that describes nothing stays in the list.
-    """
-    files = list(entries)
-    by_owner = defaultdict(list)
-    for entry in files:
-        path = entry.path.lower()
-        if path.endswith(_SIDECAR_ENDINGS):
-            ending = next(ending for ending in _SIDECAR_ENDINGS if path.endswith(ending))
-            by_owner[path.removesuffix(ending)].append(entry)
-    if not by_owner:
-        return files
-    sidecar_paths = {sidecar.path for group in by_owner.values() for sidecar in group}
-    attached = set()
-    for place, entry in enumerate(files):
-        path = entry.path.lower()
-        sidecars = by_owner.get(path, []) + by_owner.get(path.removesuffix(entry.suffix), [])
-        if sidecars and entry.path not in sidecar_paths and (entry.suffix == ".shp" or is_mask_file(entry.suffix)):
-            files[place] = replace(entry, sidecars=tuple(dict.fromkeys(sidecars)))
-            attached.update(sidecar.path for sidecar in sidecars)
-    return [entry for entry in files if entry.path not in attached]

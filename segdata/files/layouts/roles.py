@@ -12,9 +12,17 @@ from segdata.files.layouts.formats import (
     VECTOR_SUFFIXES,
     is_mask_file,
     pillow_formats,
-    with_sidecars,
 )
-from segdata.files.layouts.names import SPLITS, Role, is_only_a_role, only_structure, role_named, role_pattern, split_word, words_of
+from segdata.files.layouts.names import (
+    SPLITS,
+    Role,
+    is_only_a_role,
+    only_structure,
+    role_named,
+    role_pattern,
+    split_word,
+    words_of,
+)
 from segdata.files.layouts.passed_over import NOT_PICTURES, UNREADABLE, PassedOver
 from segdata.files.layouts.patterns import PLAIN, id_in_stem, pattern_role, patterns_holding
 from segdata.files.tree import shown_path
@@ -55,12 +63,15 @@ class Placed:
         return tuple(name for name in self.folders if name != self.role_folder and not only_structure(name))
 
 
-def place_files(entries: Iterable[Entry], roots: Sequence[str], passed_over: PassedOver) -> list[Placed]:
+def place_files(entries: Sequence[Entry], roots: Sequence[str], passed_over: PassedOver) -> list[Placed]:
     """The pictures, arrays and vector files, each with its sidecars and with the role that its names give."""
     longest_first = sorted((shown_path(root).rstrip("/") for root in roots), key=len, reverse=True)
     known: dict[str, tuple[int, tuple[str, ...], str]] = {}
     files = []
-    for entry in with_sidecars(entries):
+    sidecars = {sidecar.path for entry in entries for sidecar in entry.sidecars}
+    for entry in entries:
+        if entry.path in sidecars:
+            continue
         suffix = entry.suffix
         if not is_mask_file(suffix) and suffix not in VECTOR_SUFFIXES:
             passed_over.add(UNREADABLE if suffix in OTHER_PICTURE_SUFFIXES else NOT_PICTURES, entry)
