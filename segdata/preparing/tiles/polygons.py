@@ -36,7 +36,7 @@ def vector_files(pairs: Sequence[Pair]) -> list[Entry]:
 
 
 def classes_named(pairs: Sequence[Pair], label_field: str | None) -> list[str]:
-    """The distinct names in the field, in order. Empty if it holds numbers, or if the option does not ask for classes."""
+    """The distinct names in the field, in order. Empty if it holds numbers, or if no classes are asked for."""
     if label_field is None or label_field == ALL_AS_ONE or "=" in label_field:
         return []
     names = {str(name).casefold(): name for name in _classes(vector_files(pairs), label_field)}

@@ -15,7 +15,8 @@ from segdata.geo.grid import Grid
 from segdata.masks.binary import BinaryRule
 from segdata.masks.classes import ClassRule
 from segdata.masks.photos import check_photo
-from segdata.masks.reading import Mask, decoding, open_image, read_mask
+from segdata.masks.pictures import decoding, open_image
+from segdata.masks.reading import Mask, read_mask
 from segdata.preparing.samples import Converted
 
 NIR_FEATURES = {"nir": datasets.Image(mode="L")}
