@@ -12,7 +12,7 @@ from segdata.baselines import darkness_filter
 
 def main(source: list[str]) -> None:
     segdata.prepare("lcsd", source=source)
-    metric = evaluate.load("segdata/cracknex_eval")
+    metric = evaluate.load(segdata.metric_path("cracknex_eval"))
     episodes = segdata.EpisodeSampler("lcsd", shots=[1, 5], num_seeds=5)
     if find_spec("torch"):
         from torch.utils.data import DataLoader

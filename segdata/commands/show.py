@@ -1,13 +1,14 @@
 """Write a page of a dataset's statistics and samples."""
 
+import warnings
 from typing import Annotated, TypedDict
 
-from segdata.errors import SegdataError, UsageError
+from segdata.errors import SegdataError, SegdataWarning, UsageError
 from segdata.files.output import check_outputs
 from segdata.opening import open_prepared
 from segdata.options import REQUIRED_FLAG, PathLike, positive
 from segdata.reports.dataset_page import write_dataset_page
-from segdata.sampling.episode import Episode, episode_origin
+from segdata.sampling.episode import Episode
 from segdata.sampling.sampler import EpisodeSampler
 from segdata.store.paths import dataset_folder
 from segdata.store.reading import Prepared
@@ -53,24 +54,18 @@ def show(
     if samples * len(splits) > MOST_SAMPLES:
         advice = "Ask for fewer --samples, or give --split." if len(splits) > 1 else "Ask for fewer --samples."
         raise UsageError(f"A page holds at most {MOST_SAMPLES} samples in all. {advice}")
-    episode = _any_episode(data) if episodes is None else _last_episode(data, episodes)
+    episode = _any_episode(data) if episodes is None else EpisodeSampler.from_file(episodes, dataset)[-1]
     path = write_dataset_page(data, html, splits, samples, episode)
     return {"dataset": dataset, "config": data.config, "html": str(path)}
 
 
 def _any_episode(data: Prepared) -> Episode | None:
     try:
-        return EpisodeSampler(data.name, data.config, shots=5, num_seeds=1)[-1]
+        # One episode is shown, so it is no matter that some classes have too few images for any.
+        with warnings.catch_warnings(action="ignore", category=SegdataWarning):
+            return EpisodeSampler(data.name, data.config, shots=5, num_seeds=1)[-1]
     except SegdataError:  # the dataset has no episodes, or too few images for one
         return None
-
-
-def _last_episode(data: Prepared, file: PathLike) -> Episode:
-    episode = EpisodeSampler.from_file(file)[-1]
-    drawn_from = episode_origin(episode.origin).dataset
-    if drawn_from != data.name:
-        raise UsageError(f"{file} holds episodes of {drawn_from}, not of {data.name}.")
-    return episode
 
 
 def render(result: ShowResult) -> str:

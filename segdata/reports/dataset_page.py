@@ -141,7 +141,7 @@ def _sample_cards(data: Prepared, split: str, count: int) -> list[Card]:
     cards = []
     for position in np.unique(np.linspace(0, len(index) - 1, min(count, len(index))).astype(int)).tolist():
         row = index.row(position)
-        photo, mask = image_array(row), mask_array(row)
+        photo, mask = image_array(row, record.columns.bands), mask_array(row)
         views, legend = photo_views(photo, record.columns.bands), []
         if mask is not None:
             views.append(mask_view(photo, mask, record.labels))

@@ -110,7 +110,7 @@ def _galleries(run: Run, examples: dict[str, list[_Example]]) -> list[tuple[str,
         cards, seen = [], set[int]()
         for row, caption, box in shown:
             outcomes = run.scored.metric.outcomes(pairs[str(row.key)], row)
-            photo = image_array(stored[row.id]) if row.id in stored else None
+            photo = image_array(stored[row.id], bands=()) if row.id in stored else None
             if box is not None:
                 photo, outcomes = _cut_out(photo, outcomes, box)
             seen.update(np.flatnonzero(np.bincount(outcomes.ravel())).tolist())
