@@ -1,18 +1,42 @@
 """Test whether one system beats another."""
 
-from pathlib import Path
-from typing import Annotated, Any
+from collections.abc import Mapping
+from contextlib import ExitStack
+from typing import Annotated, Any, Literal, NotRequired, TypedDict, cast
 
-from segdata.commands.score import extra_options as extra_options
 from segdata.common.workers import Workers
-from segdata.errors import UsageError
-from segdata.files.archives import is_archive
-from segdata.masks.reading import MASK_SUFFIXES
+from segdata.errors import require_choice
 from segdata.metrics.comparison import compare_scored
-from segdata.options import ONE_ARGUMENT, PathLike, Paths
-from segdata.reports.score_tables import comparison_tables, terminal_text
-from segdata.scoring.running import Request, scoring_run
-from segdata.scoring.saved import load_result
+from segdata.metrics.summary import Scored
+from segdata.options import ONE_ARGUMENT, Names, PathLike, Paths, as_list
+from segdata.reports.formats import FORMATS
+from segdata.reports.paper import Format, paper_table, system_names
+from segdata.reports.score_tables import comparison_text
+from segdata.scoring.flags import metric_flags
+from segdata.scoring.reopening import refuse_unused, reopen
+from segdata.scoring.running import Request, score_files
+from segdata.scoring.saved import names_saved_result
+
+
+class CompareResult(TypedDict):
+    """Beside these keys, or under `by_shots`, each score has `a`, `b`, `difference`, `interval` and `p_value`."""
+
+    metric: str
+    score_groups: list[str]
+    images: int
+    dataset: str | None
+    config: str | None
+    split: str | None
+    complete: bool | None
+    caveats: list[str]
+    signature: str
+    # Each side's settings, under "a" and "b", and the names of those that differ.
+    system: dict[str, dict[str, Any]]
+    system_differences: list[str]
+    by_shots: NotRequired[dict[str, dict[str, Any]]]
+    gained: NotRequired[list[dict[str, Any]]]
+    lost: NotRequired[list[dict[str, Any]]]
+    table: NotRequired[str]
 
 
 def compare(
@@ -23,43 +47,88 @@ def compare(
     split: str | None = None,
     *,
     episodes: PathLike | None = None,
-    subset: Paths | None = None,
     references: Paths | None = None,
     metric: str | None = None,
+    scores: Names | None = None,
+    subset: Paths | None = None,
+    exclude: Paths | None = None,
+    pattern: str | None = None,
+    reference_pattern: str | None = None,
+    resize: Literal["nearest", "bilinear"] | None = None,
+    format: Format | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
     **options: Any,
-) -> dict[str, Any]:
-    """B minus A for each headline score, with its interval and the p-value of a paired test.
+) -> CompareResult:
+    """Give B minus A for each score, with its interval and the p-value of a paired test.
 
-    Each system is a folder or a zip of predictions, scored with the options of `score`, or a file that
-    `score` saved with `out`.
+    Each metric has options of its own. To see them, add --dataset NAME or --metric NAME to --help.
+
+    Args:
+        predictions_a: The baseline: a folder or an archive of masks, or a result that was saved with --out.
+        predictions_b: The other system, likewise.
+        dataset: The prepared dataset to score against.
+        config: The dataset's config, if not its default.
+        split: The dataset's split, if not the one that it is usually scored on.
+        episodes: A file from `segdata episodes`. The predictions are then named after the episodes' ids.
+        references: Folders or archives of true masks, in place of a dataset. This needs --metric.
+        metric: The metric's name. By default, the dataset's own.
+        scores: Further groups of scores, such as thresholds, centerline, objects or boundary.
+        subset: Compare on only these ids, or the ids in this file.
+        exclude: Leave out these ids, or the ids in this file, as `segdata audit` writes it.
+        pattern: How the predictions' names hold their ids, such as '{id}_pred'. One shared affix is found unaided.
+        reference_pattern: As --pattern, for the references.
+        resize: Let in predictions of another size. Bilinear is for soft ones.
+        format: Print a table for a paper. In Python, its text is under "table".
+        workers: The number of threads. By default, one for each core.
+        scheduler: The address of a Dask scheduler to count on.
+        **options: The options of the metric and of its groups of scores, for the sides that are not scored yet.
+
+    Returns:
+        For each score that both systems have, a dict of `a`, `b`, `difference`, `interval` and `p_value`.
+
+    Example:
+        result = segdata.compare("baseline.json", "mine.json")
+        print(result["miou"]["difference"], result["miou"]["p_value"])
     """
-    request = Request(dataset, config, split, episodes, subset, references, metric)
-    if options.get("save_match") is not None:
-        raise UsageError("Two systems have two matchings. Save each with `segdata score --save-match`.")
-    sides = []
-    for given in list[Any]([predictions_a, predictions_b]):
-        if _is_saved(given):
-            sides.append(load_result(given))
-        else:
-            with scoring_run(given, request, options, Workers(workers, scheduler), intervals=False) as run:
-                sides.append(run.scored)
-    if _is_saved(predictions_a) and _is_saved(predictions_b):
-        named = {"dataset": dataset, "config": config, "split": split, "metric": metric}
-        unused = [name for name, value in named.items() if value not in (None, sides[0].result[name])]
-        unused += [name for name, value in (options | {"subset": subset}).items() if value is not None]
-        if unused:
-            raise UsageError(f"Both results are scored already, so `{unused[0]}` cannot be applied.")
-    return compare_scored(*sides)
+    if format is not None:
+        require_choice("format", format, FORMATS)
+    request = Request(
+        dataset=dataset,
+        config=config,
+        split=split,
+        episodes=episodes,
+        subset=subset,
+        exclude=exclude,
+        references=references,
+        metric=metric,
+        pattern=pattern,
+        reference_pattern=reference_pattern,
+    )
+    options |= {"scores": scores, "resize": resize}
+    sharing = Workers(workers, scheduler)
 
+    def side(given: Paths) -> Scored:
+        if names_saved_result(given):
+            return reopen(as_list(given)[0], request)
+        with ExitStack() as stack:
+            return score_files(stack, given, request, options, sharing, intervals=False, outputs=None).scored
 
-def _is_saved(given: Any) -> bool:
-    if isinstance(given, list | tuple):
-        return False
-    path = Path(given).expanduser()
-    return path.is_file() and not is_archive(path.name) and path.suffix.lower() not in MASK_SUFFIXES
+    a, b = side(predictions_a), side(predictions_b)
+    if names_saved_result(predictions_a) and names_saved_result(predictions_b):
+        refuse_unused(a, request, options)
+    result = compare_scored(a, b)
+    if format is not None:
+        name_a, name_b = system_names([predictions_a, predictions_b])
+        result["table"] = paper_table([(name_a, a), (name_b, b)], format, baseline=name_a).text
+    return cast(CompareResult, result)
 
 
 def render(result: dict[str, Any]) -> str:
-    return terminal_text(result, comparison_tables(result))
+    if "table" in result:
+        return result["table"]
+    return comparison_text(result)
+
+
+def extra_options(given: Mapping[str, Any]) -> dict[str, type]:
+    return metric_flags(given)

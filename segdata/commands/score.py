@@ -1,24 +1,44 @@
-"""Score a folder or a zip of predictions."""
+"""Score a folder or a zip of predictions, or show a saved result again."""
 
 from collections.abc import Mapping
-from typing import Any
+from contextlib import ExitStack
+from typing import Any, Literal, NotRequired, TypedDict, cast
 
 from segdata.common.workers import Workers
 from segdata.errors import UsageError, require_choice
-from segdata.metrics.plugins import groups_that_fit
-from segdata.metrics.registry import find_metric, metric_names
-from segdata.options import Names, PathLike, Paths
+from segdata.files.output import check_outputs
+from segdata.metrics.summary import add_intervals
+from segdata.options import Names, PathLike, Paths, as_list
 from segdata.reports.formats import FORMATS
-from segdata.reports.score_tables import (
-    breakdowns,
-    image_table,
-    paper_table,
-    published_beside,
-    score_table,
-    terminal_text,
-)
-from segdata.scoring.running import Request, scoring_run
-from segdata.scoring.saved import save_result
+from segdata.reports.paper import Format, paper_table, system_names
+from segdata.reports.score_tables import image_table, score_text
+from segdata.scoring.flags import metric_flags
+from segdata.scoring.reopening import refuse_unused, reopen
+from segdata.scoring.running import Request, score_files
+from segdata.scoring.saved import names_saved_result, save_result
+
+
+class ScoreResult(TypedDict):
+    """The keys that every result has. The scores stand beside them, or under `by_shots`: see the metric's card."""
+
+    metric: str
+    score_groups: list[str]
+    images: int
+    dataset: str | None
+    config: str | None
+    split: str | None
+    complete: bool | None
+    caveats: list[str]
+    system: dict[str, Any]
+    signature: str
+    intervals: NotRequired[dict[str, list[float | None]]]
+    by_shots: NotRequired[dict[str, dict[str, Any]]]
+    published: NotRequired[list[dict[str, Any]]]
+    class_names: NotRequired[list[str]]
+    extra_files: NotRequired[int]
+    notes: NotRequired[list[str]]
+    table: NotRequired[str]
+    all_rows: NotRequired[bool]
 
 
 def score(
@@ -28,66 +48,111 @@ def score(
     split: str | None = None,
     *,
     episodes: PathLike | None = None,
-    subset: Paths | None = None,
     references: Paths | None = None,
     metric: str | None = None,
     scores: Names | None = None,
-    resize: str | None = None,
+    subset: Paths | None = None,
+    exclude: Paths | None = None,
+    pattern: str | None = None,
+    reference_pattern: str | None = None,
+    resize: Literal["nearest", "bilinear"] | None = None,
     intervals: bool = True,
     out: PathLike | None = None,
     html: PathLike | None = None,
-    format: str | None = None,
+    format: Format | None = None,
     per_image: bool = False,
+    all_rows: bool = False,
     workers: int | None = None,
     scheduler: str | None = None,
     **options: Any,
-) -> dict[str, Any]:
-    """Score a folder or a zip of <id>.png against a `dataset`, or against `references` with a `metric`.
+) -> ScoreResult:
+    """Score predictions against a prepared dataset, or against a folder of references.
 
-    episodes: a file from `segdata episodes`; the predictions are then <episode id>.png.
-    subset: ids, or a file of them. out: save the result with its counts. html: write a report.
-    format: "markdown", "latex" or "csv", which adds that text under "table", by image with `per_image`.
-    Other keywords are the metric's options.
+    Each metric has options of its own. To see them, add --dataset NAME or --metric NAME to --help.
+
+    Args:
+        predictions: Folders or archives of masks named after their ids, or one result that was saved with --out.
+        dataset: The prepared dataset to score against.
+        config: The dataset's config, if not its default.
+        split: The dataset's split, if not the one that it is usually scored on.
+        episodes: A file from `segdata episodes`. The predictions are then named after the episodes' ids.
+        references: Folders or archives of true masks, in place of a dataset. This needs --metric.
+        metric: The metric's name. By default, the dataset's own.
+        scores: Further groups of scores, such as thresholds, centerline, objects or boundary.
+        subset: Score only these ids, or the ids in this file. The result is marked incomplete.
+        exclude: Leave out these ids, or the ids in this file, as `segdata audit` writes it.
+        pattern: How the predictions' names hold their ids, such as '{id}_pred'. One shared affix is found unaided.
+        reference_pattern: As --pattern, for the references.
+        resize: Let in predictions of another size. Bilinear is for soft ones.
+        intervals: Give 95% intervals.
+        out: Save the result with its counts, for `segdata compare` and `segdata table`.
+        html: Write a report to this file.
+        format: Print a table for a paper. In Python, its text is under "table".
+        per_image: With --format, give a row for each image.
+        all_rows: Print long tables whole, and not only their worst and best rows.
+        workers: The number of threads. By default, one for each core.
+        scheduler: The address of a Dask scheduler to count on.
+        **options: The options of the metric and of its groups of scores.
+
+    Returns:
+        The scores as fractions, with what was measured (`signature`) and with what (`system`).
+
+    Example:
+        result = segdata.score("predictions", references="masks", metric="semantic_eval", num_classes=5)
+        print(result["miou"], result["intervals"]["miou"])
     """
     if format is not None:
         require_choice("format", format, FORMATS)
     elif per_image:
         raise UsageError("--per-image goes with --format.")
+    request = Request(
+        dataset=dataset,
+        config=config,
+        split=split,
+        episodes=episodes,
+        subset=subset,
+        exclude=exclude,
+        references=references,
+        metric=metric,
+        pattern=pattern,
+        reference_pattern=reference_pattern,
+    )
     options |= {"scores": scores, "resize": resize}
-    request = Request(dataset, config, split, episodes, subset, references, metric)
-    with scoring_run(predictions, request, options, Workers(workers, scheduler), intervals) as run:
-        result, data = run.scored.result, run.references.data
-        if data is not None:
-            scoring = data.record.scoring
-            rereads = (name for name in options if name == "ignore_index" or name.startswith("reference_"))
-            same_data = all(options[name] is None for name in rereads)
-            result["published"] = published_beside(result, scoring.published if same_data else [])
+    outputs = {"out": out, "html": html}
+    with ExitStack() as stack:
+        if names_saved_result(predictions):
+            [path] = as_list(predictions)
+            check_outputs(outputs, [path, *request.listed_files()])
+            run, scored = None, reopen(path, request)
+            refuse_unused(scored, request, options)
+            if intervals:
+                add_intervals(scored)
+        else:
+            sharing = Workers(workers, scheduler)
+            run = score_files(stack, predictions, request, options, sharing, intervals=intervals, outputs=outputs)
+            scored = run.scored
         if out is not None:
-            save_result(run.scored, out)
+            save_result(scored, out)
         if html is not None:
             from segdata.reports.score_page import write_score_page
 
             write_score_page(run, html)
-    if format is not None:
-        result["table"] = FORMATS[format](image_table(run.scored) if per_image else paper_table(result))
-    return result
+    result = scored.result
+    if format is not None and per_image:
+        result["table"] = FORMATS[format](image_table(scored))
+    elif format is not None:
+        [name] = system_names([predictions])
+        result["table"] = paper_table([(name, scored)], format, spread=None if intervals else "none").text
+    if all_rows:
+        result["all_rows"] = True
+    return cast(ScoreResult, result)
 
 
 def render(result: dict[str, Any]) -> str:
     if "table" in result:
         return result["table"]
-    # The long table of classes goes first, so that the scores are what stays on the screen.
-    further = breakdowns(result)
-    classes = {"By class": further.pop("By class")} if "By class" in further else {}
-    return terminal_text(result, classes | {"": score_table(result)} | further)
+    return score_text(result, result.get("all_rows", False))
 
 
 def extra_options(given: Mapping[str, Any]) -> dict[str, type]:
-    metrics = [find_metric(name) for name in ([given["metric"]] if "metric" in given else metric_names())]
-    options = {f"Options of {metric.NAME}": metric.OPTIONS for metric in metrics}
-    if "scores" in given:
-        for metric in metrics:
-            options |= {
-                f"Options of {group.NAME}": group.OPTIONS for group in groups_that_fit(metric.NAME, metric.MASKS)
-            }
-    return options
+    return metric_flags(given)

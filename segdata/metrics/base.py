@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from enum import IntEnum
 from typing import Any, ClassVar
 
@@ -11,6 +11,7 @@ import numpy as np
 from segdata.errors import UsageError, require_choice
 from segdata.files.entries import Entry
 from segdata.masks.labels import Labels
+from segdata.masks.logits import reduce_logits
 from segdata.masks.reading import Mask
 from segdata.metrics.arithmetic import Scores
 from segdata.metrics.arithmetic import plain_number as plain_number
@@ -66,6 +67,8 @@ class Metric(ABC):
     OPTIONS: ClassVar[type] = NoOptions
     # Options that `evaluate.load` takes from the config's name.
     CONFIGS: ClassVar[dict[str, dict[str, Any]]] = {}
+    # The options that say how to read the references, besides those whose names start with "reference_".
+    REFERENCE_OPTIONS: ClassVar[tuple[str, ...]] = ("ignore_index",)
     # The title of what `image_scores` gives.
     IMAGE_SCORE: ClassVar[str]
     # In a dataset's `row=`: the column to break scores down by, which also names the key per_<GROUP>, and the columns
@@ -85,6 +88,8 @@ class Metric(ABC):
     ) -> None:
         if resize is not None:
             require_choice("resize", resize, RESIZE_METHODS)
+        if resize == "bilinear" and self.MASKS == "classes":
+            raise UsageError('Class ids cannot be blended. Give `resize` as "nearest", or give `logits` in Python.')
         self.resize, self.dataset_labels = resize, dataset_labels
         if dataset_labels is not None:
             self.check_labels(dataset_labels)
@@ -124,7 +129,7 @@ class Metric(ABC):
 
     def reduce_logits(self, logits: Any, reference: Mask) -> Mask:
         """A model's logits as a prediction of the reference's size, for `read_prediction`."""
-        raise UsageError(f"{self.NAME} does not take logits.")
+        return reduce_logits(logits, reference.shape, binary=self.MASKS == "binary")
 
     @abstractmethod
     def count(self, pair: Pair) -> Row:
@@ -158,6 +163,14 @@ class Metric(ABC):
         for group in self.groups:
             options |= asdict(group.options)
         return options
+
+    def rereads_references(self) -> bool:
+        """Whether an option changes what a dataset's references say, so that published figures no longer compare."""
+        return any(
+            getattr(self.options, option.name) != option.default
+            for option in fields(self.options)
+            if option.name in self.REFERENCE_OPTIONS or option.name.startswith("reference_")
+        )
 
     def evaluate_result(self, result: dict[str, Any]) -> dict[str, Any]:
         """What `evaluate`'s `compute` returns, for a metric that stands in for one with other keys or types."""

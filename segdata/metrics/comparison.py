@@ -1,5 +1,6 @@
 """Two systems on the same images: the difference in each score, its interval, and a paired test."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, TypedDict
@@ -37,11 +38,12 @@ def compare_scored(a: Scored, b: Scored) -> dict[str, Any]:
     known, other = (b, a) if b.provenance.dataset and not a.provenance.dataset else (a, b)
     shared = [group.NAME for group in known.metric.added if group.NAME in {each.NAME for each in other.metric.added}]
     groups = [group for group in known.metric.groups if group not in known.metric.added or group.NAME in shared]
-    rows_a, rows_b = _paired_rows(a, b)
+    partners = _partners(known.rows, other.rows)
     sections = {}
     for shots, rows in by_shots(known.rows).items():
-        part_a = [replace(rows_a[row.key], unit=row.unit) for row in rows]
-        part_b = [replace(rows_b[row.key], unit=row.unit) for row in rows]
+        # Both sides are resampled by the same units.
+        paired = [replace(partners[id(row)], id=row.id, unit=row.unit, episode=row.episode) for row in rows]
+        part_a, part_b = (rows, paired) if known is a else (paired, rows)
         section: dict[str, Any] = {}
         for group in groups:
             section |= _differences(group, part_a, part_b)
@@ -52,24 +54,43 @@ def compare_scored(a: Scored, b: Scored) -> dict[str, Any]:
     for key in ("images", "metric", "dataset", "config", "split", "complete", "signature"):
         result[key] = known.result[key]
     system_a, system_b = a.result["system"], b.result["system"]
+    caveats = list(dict.fromkeys([*known.result["caveats"], *other.result["caveats"]]))
+    has_ids = all(row.key is not None for row in (*a.rows, *b.rows))
+    if not has_ids and len({row.reference_digest for row in a.rows}) < len(a.rows):
+        caveats.append("Some pairs have no id and the same reference, so they were paired in order. Give `ids`.")
     return result | {
         "score_groups": shared,
-        "caveats": list(dict.fromkeys([*known.result["caveats"], *other.result["caveats"]])),
+        "caveats": caveats,
         "system": {"a": system_a, "b": system_b},
         "system_differences": [key for key in system_a | system_b if system_a.get(key) != system_b.get(key)],
     }
 
 
-def _paired_rows(a: Scored, b: Scored) -> tuple[dict[str | None, Row], dict[str | None, Row]]:
-    rows_a, rows_b = {row.key: row for row in a.rows}, {row.key: row for row in b.rows}
-    unpaired = [
-        str(key)
-        for key in rows_a | rows_b
-        if key not in rows_a or key not in rows_b or rows_a[key].reference_digest != rows_b[key].reference_digest
-    ]
-    if unpaired:
-        raise DataError(f"These are not the same image or episode in both results:{listing(unpaired)}")
-    return rows_a, rows_b
+def _partners(known: Sequence[Row], other: Sequence[Row]) -> dict[int, Row]:
+    """For the `id()` of each known row, the other side's row of the same image or episode."""
+    if all(row.key is not None for row in (*known, *other)):
+        keys, other_keys = (
+            [(row.key, row.reference_digest) for row in known],
+            [(row.key, row.reference_digest) for row in other],
+        )
+    else:
+        keys, other_keys = _by_reference(known), _by_reference(other)
+    if unpaired := set(keys) ^ set(other_keys):
+        rows = dict(zip([*keys, *other_keys], [*known, *other], strict=True))
+        names = sorted({rows[key].key or rows[key].name for key in unpaired})
+        raise DataError(f"These are not the same image or episode in both results:{listing(names)}")
+    other_rows = dict(zip(other_keys, other, strict=True))
+    return {id(row): other_rows[key] for key, row in zip(keys, known, strict=True)}
+
+
+def _by_reference(rows: Sequence[Row]) -> list[tuple[Any, int]]:
+    """Pairs that have no ids are known by their references. Those with the same one are taken in their order."""
+    times: Counter[int] = Counter()
+    keys = []
+    for row in rows:
+        keys.append((times[row.reference_digest], row.reference_digest))
+        times[row.reference_digest] += 1
+    return keys
 
 
 def _differences(group: ScoreGroup, a: Sequence[Row], b: Sequence[Row]) -> dict[str, Difference]:
@@ -89,7 +110,7 @@ def _differences(group: ScoreGroup, a: Sequence[Row], b: Sequence[Row]) -> dict[
 
 def _movers(metric: Metric, a: Sequence[Row], b: Sequence[Row]) -> dict[str, list[dict[str, Any]]]:
     """The images on which B gained most and lost most. A query's score is the mean of its episodes'."""
-    ids, image_of_row = np.unique([str(row.id) for row in a], return_inverse=True)
+    ids, image_of_row = np.unique([row.name if row.id is None else row.id for row in a], return_inverse=True)
 
     def by_image(rows: Sequence[Row]) -> np.ndarray:
         return np.bincount(image_of_row, np.nan_to_num(metric.image_scores(rows))) / np.bincount(image_of_row)

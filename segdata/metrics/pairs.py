@@ -3,11 +3,16 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from segdata.errors import DataError, about
-from segdata.masks.reading import Mask, read_mask
+from segdata.errors import about
+from segdata.geo.grid import Grid
+from segdata.masks.aligning import align
+from segdata.masks.reading import Mask, read_mask, read_stored
 from segdata.metrics.base import Metric
 from segdata.metrics.groups import Pair
 from segdata.metrics.rows import Row
+
+# The columns in which a dataset's row gives its place on the ground.
+GRID_COLUMNS = ("crs", "transform", "bbox")
 
 
 class ReadReference(NamedTuple):
@@ -22,6 +27,10 @@ def read_reference(metric: Metric, source: Any, columns: Mapping[str, Any], name
     """`source` is anything that `read_mask` takes. A DataError is blamed on `name`."""
     with about(name):
         mask = read_mask(source)
+        labels = metric.dataset_labels
+        if labels is not None and labels.is_binary and not mask.from_file:
+            # As an array, a stored mask no longer says that its 255 is not the foreground.
+            mask = read_stored(mask, labels)
         return ReadReference(mask, metric.read_reference(mask), columns)
 
 
@@ -30,7 +39,8 @@ def read_pair(metric: Metric, source: Any, reference: ReadReference, *, logits: 
     if logits:
         mask = metric.reduce_logits(source, reference.mask)
     else:
-        mask = align(read_mask(source), reference.mask, metric.resize)
+        mask = read_mask(source)
+        mask = align(mask, _placed(reference, mask), metric.resize)
     return Pair(metric.read_prediction(mask, reference.read), reference.read, mask, reference.mask, reference.columns)
 
 
@@ -48,9 +58,10 @@ def count_pair(metric: Metric, source: Any, reference: ReadReference, name: str,
     return row
 
 
-def align(prediction: Mask, reference: Mask, resize: str | None) -> Mask:
-    found, wanted = prediction.values.shape[:2], reference.values.shape[:2]
-    if found != wanted:
-        fix = "Width and height are swapped." if found == wanted[::-1] else "Resize it to that: segdata never does."
-        raise DataError(f"is {found[1]}x{found[0]}, and its reference is {wanted[1]}x{wanted[0]}. {fix}")
-    return prediction
+def _placed(reference: ReadReference, prediction: Mask) -> Mask:
+    """The reference's mask, with its row's coordinates if the prediction has some to be held to."""
+    mask = reference.mask
+    if prediction.grid is None or mask.grid is not None or not reference.columns.get("crs"):
+        return mask
+    height, width = mask.shape
+    return mask._replace(grid=Grid.of_row(reference.columns, width, height))

@@ -9,7 +9,7 @@ def provenance_of(
     data: Prepared, split: str, pairs: int, protocol: str | None = None, fold_sizes: list[int] | None = None
 ) -> Provenance:
     """`pairs` is how many a whole run scores for each seed. Episodes that have folds give each fold's number too."""
-    record = data.record
+    record, scoring = data.record, data.record.scoring
     # A user's own data under a benchmark's name must not pass for the benchmark.
     passes_for_benchmark = record.own_data and data.name == data.manifest.builder
     return Provenance(
@@ -20,9 +20,12 @@ def provenance_of(
         protocol=protocol,
         complete=record.complete,
         pairs=pairs,
-        group=record.scoring.group,
-        unit=record.scoring.unit,
+        group=scoring.group,
+        unit=scoring.unit,
         caveats=list(record.caveats),
         own_data=record.own_data,
+        class_names=list(record.labels.names),
+        # They hold for the dataset's own metric, whatever keys another one shares with it.
+        published=[entry | {"when": entry["when"] | {"metric": scoring.metric}} for entry in scoring.published],
         fold_sizes=fold_sizes or [],
     )

@@ -82,6 +82,9 @@ class Provenance:
     caveats: list[str] = field(default_factory=list)
     # The dataset is a user's own, so its name is the user's choice, and stays out of the signature.
     own_data: bool = False
+    # The dataset's classes, and the figures that papers give for it: see `Scoring.published`.
+    class_names: list[str] = field(default_factory=list)
+    published: list[dict[str, Any]] = field(default_factory=list)
     # Where episodes have folds: how many each fold has for one seed and shot count.
     fold_sizes: list[int] = field(default_factory=list)
 

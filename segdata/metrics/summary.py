@@ -2,16 +2,20 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from segdata.errors import DataError, UsageError, listing
 from segdata.metrics import uncertainty
 from segdata.metrics.arithmetic import deviation_of, mean_of
 from segdata.metrics.base import Metric
+from segdata.metrics.published import published_beside
 from segdata.metrics.rows import Finished, Provenance, Row, by_seed, by_shots, grouped
 from segdata.metrics.signature import sign
 from segdata.metrics.units import Units, unit_numbers
+
+# Keys that a result may have besides its scores and what its metric's `finish` added.
+_NOT_FROM_FINISH = {"intervals", "interval_basis", "extra_files", "notes", "class_names"}
 
 
 @dataclass
@@ -26,31 +30,39 @@ class Scored:
 
 def summarize(metric: Metric, provenance: Provenance, rows: Sequence[Row], intervals: bool = False) -> Scored:
     """Finish a run's rows, and score them."""
-    run = _finish(metric, rows)
-    parts = by_shots(run.rows)
-    if 0 in parts and len(parts) > 1:
-        raise UsageError("Some pairs were added with an episode and some without. Score them apart.")
-    result = nest_sections({shots: _section(metric, provenance, part, intervals) for shots, part in parts.items()})
-    if "by_shots" in result:
-        result |= {"episodes": len(rows), "protocol": provenance.protocol}
-    complete = provenance.complete
-    if complete:
-        complete = all(_is_whole(seed, provenance) for part in parts.values() for seed in by_seed(part).values())
-    result |= run.details | {
-        "images": _image_count(rows),
-        "metric": metric.NAME,
-        "score_groups": [group.NAME for group in metric.added],
-        "dataset": provenance.dataset,
-        "config": provenance.config,
-        "split": provenance.split,
-        "complete": complete,
-        "caveats": [*provenance.caveats, *run.caveats],
-        "system": run.system,
-        "signature": sign(metric, provenance, run.rows, complete),
-    }
-    if metric.dataset_labels is not None:
-        result.setdefault("class_names", list(metric.dataset_labels.names))
-    return Scored(metric, provenance, run.rows, result)
+    scored = _score(metric, provenance, _finish(metric, rows))
+    if intervals:
+        add_intervals(scored)
+    return scored
+
+
+def rescore(scored: Scored, rows: list[Row]) -> Scored:
+    """The result of only some of its finished rows."""
+    run = Finished(rows, scored.result["system"])
+    partial = _score(scored.metric, replace(scored.provenance, complete=False), run)
+    # What `finish` added, such as a matching that was fitted to every image, cannot be had from the counts.
+    if (
+        lost := scored.result.keys()
+        - partial.result.keys()
+        - _NOT_FROM_FINISH
+        - {_group_key(scored.metric, scored.provenance)}
+    ):
+        raise UsageError(
+            f"This result's `{min(lost)}` rests on all of its images, so they cannot be chosen among. Score the masks."
+        )
+    partial.result["caveats"] = scored.result["caveats"]
+    return partial
+
+
+def add_intervals(scored: Scored) -> None:
+    """Give each section of the result its intervals, unless it has them."""
+    for shots, rows in by_shots(scored.rows).items():
+        section = scored.result["by_shots"][str(shots)] if shots else scored.result
+        if "intervals" not in section:
+            section["intervals"] = {}
+            for group in scored.metric.groups:
+                section["intervals"] |= uncertainty.intervals(Units(group, rows))
+            section["interval_basis"] = interval_basis(scored.provenance, rows)
 
 
 def nest_sections(sections: dict[int, dict[str, Any]]) -> dict[str, Any]:
@@ -86,7 +98,36 @@ def _finish(metric: Metric, rows: Sequence[Row]) -> Finished:
     return run
 
 
-def _section(metric: Metric, provenance: Provenance, rows: list[Row], intervals: bool) -> dict[str, Any]:
+def _score(metric: Metric, provenance: Provenance, run: Finished) -> Scored:
+    parts = by_shots(run.rows)
+    if 0 in parts and len(parts) > 1:
+        raise UsageError("Some pairs were added with an episode and some without. Score them apart.")
+    result = nest_sections({shots: _section(metric, provenance, part) for shots, part in parts.items()})
+    if "by_shots" in result:
+        result |= {"episodes": len(run.rows), "protocol": provenance.protocol}
+    complete = provenance.complete
+    if complete:
+        complete = all(_is_whole(seed, provenance) for part in parts.values() for seed in by_seed(part).values())
+    result |= run.details | {
+        "images": _image_count(run.rows),
+        "metric": metric.NAME,
+        "score_groups": [group.NAME for group in metric.added],
+        "dataset": provenance.dataset,
+        "config": provenance.config,
+        "split": provenance.split,
+        "complete": complete,
+        "caveats": [*provenance.caveats, *run.caveats],
+        "system": run.system,
+        "signature": sign(metric, provenance, run.rows, complete),
+    }
+    if names := provenance.class_names or (metric.dataset_labels and metric.dataset_labels.names):
+        result.setdefault("class_names", list(names))
+    if provenance.dataset is not None:
+        result["published"] = published_beside(metric, provenance, result)
+    return Scored(metric, provenance, run.rows, result)
+
+
+def _section(metric: Metric, provenance: Provenance, rows: list[Row]) -> dict[str, Any]:
     """The scores of one shot count, or of plain images."""
     per_seed = {str(seed): metric.measure(part) for seed, part in by_seed(rows).items()}
     section: dict[str, Any] = mean_of(list(per_seed.values()))
@@ -96,16 +137,15 @@ def _section(metric: Metric, provenance: Provenance, rows: list[Row], intervals:
         section |= group.details(rows)
     subsets = grouped((row for row in rows if row.group is not None), lambda row: str(row.group))
     if subsets:
-        section[f"per_{provenance.group or metric.GROUP}"] = {
+        section[_group_key(metric, provenance)] = {
             name: metric.measure(subsets[name], subset=True) | {"images": _image_count(subsets[name])}
             for name in sorted(subsets)
         }
-    if intervals:
-        section["intervals"] = {}
-        for group in metric.groups:
-            section["intervals"] |= uncertainty.intervals(Units(group, rows))
-        section["interval_basis"] = interval_basis(provenance, rows)
     return section
+
+
+def _group_key(metric: Metric, provenance: Provenance) -> str:
+    return f"per_{provenance.group or metric.GROUP}"
 
 
 def _is_whole(rows: Sequence[Row], provenance: Provenance) -> bool:

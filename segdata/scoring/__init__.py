@@ -1,1 +1,1 @@
-"""Scoring and comparing files of predictions."""
+"""Feeding a metric: from files, through `evaluate` and transformers' Trainer, and from saved results."""

@@ -1,66 +1,73 @@
-"""The `evaluate` front of every metric. Each pair is reduced to counts as it is added, and no mask is kept."""
+"""Every metric as an `evaluate` module. Each pair is reduced to counts as it is added, and no mask is kept."""
 
-from pathlib import Path
+import inspect
 from typing import Any, ClassVar
 
 import datasets
 import evaluate
 
-from segdata.common.digests import json_digest
-from segdata.errors import DataError, UsageError, listing, require_choice
+from segdata.errors import UsageError
+from segdata.files.output import check_outputs
 from segdata.metrics.base import Metric
-from segdata.metrics.pairs import count_pair, read_reference
-from segdata.metrics.registry import find_metric
-from segdata.metrics.rows import Provenance, Row
-from segdata.metrics.summary import summarize
+from segdata.options import PathLike
 from segdata.scoring import ranks
-from segdata.scoring.batches import Pair, many_pairs, one_pair
+from segdata.scoring.batches import BATCH_KEYWORDS
+from segdata.scoring.meeting import Meeting
+from segdata.scoring.outputs import option_files
+from segdata.scoring.saved import save_result
+from segdata.scoring.tally import Tally
 from segdata.store.paths import PACKAGE
 
-_STOCK_KEYWORDS = [
-    "keep_in_memory",
-    "cache_dir",
-    "num_process",
-    "process_id",
-    "seed",
-    "experiment_id",
-    "hash",
-    "max_concurrent_cache_files",
-    "timeout",
-]
+# The keywords that `evaluate.load` passes on for `evaluate` itself. All others are the metric's.
+_EVALUATE_KEYWORDS = set(inspect.signature(evaluate.Metric.__init__).parameters) - {"self", "config_name", "kwargs"}
 
 
 class CountingMetric(evaluate.Metric):
+    """What `evaluate.load(segdata.metric_path(name))` gives.
+
+    Args:
+        config_name: One of the metric's configs, if it has any.
+        intervals: Give 95% intervals with every result.
+        **keywords: The metric's options, `scores` and `resize`; `dataset` and `dataset_config`, to take the labels and
+            the columns of a prepared dataset; `workers`, the threads for a batch; and `evaluate`'s own keywords.
+
+    Example:
+        metric = evaluate.load(segdata.metric_path("semantic_eval"), num_classes=3)
+        metric.add_batch(logits=model(images), references=masks)
+        print(metric.compute()["miou"])
+    """
+
     METRIC: ClassVar[str]
 
     def __init__(self, config_name: str | None = None, *, intervals: bool = False, **keywords: Any) -> None:
-        stock = {key: keywords.pop(key) for key in _STOCK_KEYWORDS if key in keywords}
-        self._kind, self._intervals = find_metric(self.METRIC), intervals
-        if config_name not in (None, "default"):
-            require_choice(f"config of {self.METRIC}", config_name, self._kind.CONFIGS)
-        implied = self._kind.CONFIGS.get(config_name or "", {})
-        if any(keywords.get(key) not in (None, value) for key, value in implied.items()):
-            raise UsageError(f"The config {config_name} means {implied}. Give one or the other.")
-        self._loaded_options = keywords | implied
-        self._loaded_metric = self._kind(**self._loaded_options)
+        for_evaluate = {name: keywords.pop(name) for name in _EVALUATE_KEYWORDS if name in keywords}
+        if for_evaluate.get("num_process", 1) > 1:
+            keywords.setdefault("workers", 1)  # the other ranks have the other cores
+        self._empty = Tally.start(self.METRIC, config_name, **keywords)
+        self._intervals = intervals
         self.reset()
-        super().__init__(config_name, **stock)
+        super().__init__(config_name, **for_evaluate)
+        experiment_id = for_evaluate.get("experiment_id")
+        self._meeting = Meeting(self.data_dir, experiment_id, self.process_id, self.num_process, self.timeout)
+        if experiment_id is not None:
+            self._join_ranks()
 
     def reset(self) -> None:
         """Forget the pairs that were added."""
-        self._options, self._metric = self._loaded_options, self._loaded_metric
-        self._rows: list[Row] = []
-        self._keys: set[str] = set()
-        self._origin: Provenance | None = None
-        self._failed = False
+        self._added = self._empty.copy()
+        # After a failed compute: every pair that it held, whether some came with that call, and whether the other
+        # ranks' are among them.
+        self._failed: Tally | None = None
+        self._failed_with_batch = self._gathered = False
 
     def __len__(self) -> int:
-        return len(self._rows)
+        return len((self._failed or self._added).rows)
 
     def add(
         self,
         *,
         prediction: Any = None,
+        logits: Any = None,
         reference: Any = None,
         id: Any = None,
         group: Any = None,
@@ -69,15 +76,30 @@ class CountingMetric(evaluate.Metric):
         row: Any = None,
         **options: Any,
     ) -> None:
-        """Count one prediction against its `reference`, `episode` or dataset `row`."""
+        """Count one prediction against its reference, episode or dataset row.
+
+        Args:
+            prediction: A mask: an array, a tensor, a PIL image or nested lists.
+            logits: In place of `prediction`: CxHxW scores of any size, or one channel for a binary metric.
+            reference: The true mask.
+            id: Names the pair in errors and saved results. No two pairs may have the same.
+            group: Scores are broken down by it, and it is resampled as one.
+            unit: What is resampled as one, if that is not the group.
+            episode: An episode of an `EpisodeSampler`, which brings its reference, shots, seed and dataset.
+            row: A dataset's row, which brings its mask, id, group, unit and coordinates.
+            **options: The metric's options. They hold until `compute`.
+        """
+        self._check_ready_to_add()
         # evaluate.combine passes one pair under the plural names.
         prediction, reference = options.pop("predictions", prediction), options.pop("references", reference)
-        self._take([one_pair(self._kind.GROUP, prediction, reference, id, group, unit, episode, row)], options)
+        masks = {"prediction": prediction, "logits": logits, "reference": reference}
+        self._added.add(masks | {"id": id, "group": group, "unit": unit, "episode": episode, "row": row}, options)
 
     def add_batch(
         self,
         *,
         predictions: Any = None,
+        logits: Any = None,
         references: Any = None,
         ids: Any = None,
         groups: Any = None,
@@ -86,103 +108,112 @@ class CountingMetric(evaluate.Metric):
         rows: Any = None,
         **options: Any,
     ) -> None:
-        """Count several pairs. If any is at fault, none is added."""
-        columns = {"references": references, "ids": ids, "groups": groups, "units": units}
-        self._take(many_pairs(self._kind.GROUP, predictions, **columns, episodes=episodes, rows=rows), options)
+        """Count several pairs. If any is at fault, none is added.
 
-    def compute(self, *, intervals: bool | None = None, **keywords: Any) -> dict[str, Any] | None:
-        """Score what was added and what is given here, and start afresh. Ranks other than 0 get None.
-
-        After an error, compute() can be tried again with other options. Adding a pair starts afresh.
+        Args:
+            predictions: The masks, as a list, a generator or a BxHxW array or tensor.
+            logits: In place of `predictions`: BxCxHxW scores of any size, or a list of CxHxW.
+            references: The true masks.
+            ids: As `id` of `add`, for each pair.
+            groups: As `group` of `add`, for each pair.
+            units: As `unit` of `add`, for each pair.
+            episodes: A list of episodes, or a batch of them as a DataLoader collates it.
+            rows: A list of a dataset's rows, or a dict of columns as a `BatchReader` gives.
+            **options: The metric's options. They hold until `compute`.
         """
-        names = ("predictions", "references", "ids", "groups", "units", "episodes", "rows")
-        batch = {name: given for name in names if (given := keywords.pop(name, None)) is not None}
-        if batch:
-            self.add_batch(**batch, **keywords)
-        metric = self._metric_with(keywords)
-        self._failed = True
-        if self.num_process > 1 and not self._exchange(metric):
-            self.reset()
-            return None
-        wanted = self._intervals if intervals is None else intervals
-        result = summarize(metric, self._origin or Provenance(), self._rows, wanted).result
+        self._check_ready_to_add()
+        masks = {"predictions": predictions, "logits": logits, "references": references}
+        about = {"ids": ids, "groups": groups, "units": units, "episodes": episodes, "rows": rows}
+        self._added.add_batch(masks | about, options)
+
+    def compute(
+        self, *, intervals: bool | None = None, out: PathLike | None = None, **keywords: Any
+    ) -> dict[str, Any] | None:
+        """Score what was added and what is given here, and start afresh.
+
+        After an error the pairs are still held, so `compute` can be called again with other options. Until it
+        succeeds or `reset` is called, no pair can be added.
+
+        Args:
+            intervals: Give 95% intervals.
+            out: Save the result with its counts to this file, for `segdata compare` and `segdata table`.
+            **keywords: Further pairs, as `add_batch` takes them, and the metric's options.
+
+        Returns:
+            The result, or None on ranks other than 0.
+        """
+        batch = {name: given for name in BATCH_KEYWORDS if (given := keywords.pop(name, None)) is not None}
+        # A call that brings pairs can be repeated whole: its pairs take the place of those of the call that failed.
+        if batch and (self._gathered or not self._failed_with_batch):
+            self._check_ready_to_add()
+        tally = self._added.copy() if batch else self._failed or self._added
+        try:
+            self._check_outputs(out, tally.options | keywords)
+            if batch:
+                tally.add_batch(batch, keywords)
+            metric = tally.metric_with(keywords)
+            if self.num_process > 1 and not self._gathered:
+                shares = self._exchange(tally, metric)
+                if self.process_id != 0:
+                    self.reset()
+                    return None
+                tally, self._gathered = ranks.merge(tally, metric, shares), True
+            scored = tally.summarize(metric, self._intervals if intervals is None else intervals)
+            if out is not None:
+                save_result(scored, out)
+        except BaseException:
+            self._failed = tally if tally.rows else None
+            self._failed_with_batch = bool(tally.rows) and (self._failed_with_batch or bool(batch))
+            self._gathered &= bool(tally.rows)
+            raise
         self.reset()
-        return metric.evaluate_result(result)
+        return metric.evaluate_result(scored.result)
 
-    def _metric_with(self, options: dict[str, Any]) -> Metric:
-        if not options:
-            return self._metric
-        metric = self._kind(**self._options | options)
-        before, after = self._metric.counting_options(), metric.counting_options()
-        if self._rows and (late := [name for name in after if after[name] != before[name]]):
+    def _compute(self, predictions: Any = None, references: Any = None, **keywords: Any) -> dict[str, Any]:
+        """Score these pairs alone, in this process. Programs written for slower metrics call it directly."""
+        batch = {name: keywords.pop(name) for name in BATCH_KEYWORDS if name in keywords}
+        tally = self._empty.copy()
+        tally.add_batch(batch | {"predictions": predictions, "references": references}, keywords)
+        return tally.metric.evaluate_result(tally.summarize(tally.metric, self._intervals).result)
+
+    def _check_ready_to_add(self) -> None:
+        if self._failed is not None:
             raise UsageError(
-                f"`{late[0]}` shapes the counts, and {len(self._rows):,} pairs were counted without it. "
-                "Give it to evaluate.load, and add them again."
+                f"The last compute() failed, and its {len(self._failed.rows):,} pairs are still held. Call compute() "
+                "again with the options that it lacked, or reset() to forget them."
             )
-        return metric
+        self._join_ranks()
 
-    def _take(self, pairs: list[Pair], options: dict[str, Any]) -> None:
-        if self._failed:
-            self.reset()
-        metric, origin = self._metric_with(options), self._origin
-        rows, faults, keys = [], [], set()
-        for number, pair in enumerate(pairs, len(self._rows)):
-            name = pair.episode.id if pair.episode else pair.id or f"pair {number}"
-            origin = _same_origin(origin, pair.origin)
-            try:
-                reference = read_reference(metric, pair.reference, pair.tile, "the reference")
-                row = count_pair(metric, pair.prediction, reference, "the prediction")
-            except DataError as error:
-                faults.append(f"{name}: {error}")
-                continue
-            row.id, row.name, row.group, row.unit, row.episode = (
-                pair.id,
-                name,
-                pair.group,
-                pair.unit,
-                pair.episode,
-            )
-            if (key := row.key) is not None:
-                if key in self._keys or key in keys:
-                    faults.append(f"{name} was added twice.")
-                keys.add(key)
-            rows.append(row)
-        if faults:
-            raise DataError(faults[0] if len(pairs) == 1 else f"No pair of this batch was added:{listing(faults)}")
-        self._rows += rows
-        self._keys |= keys
-        self._options, self._metric, self._origin = self._options | options, metric, origin
+    def _check_outputs(self, out: PathLike | None, options: dict[str, Any]) -> None:
+        outputs, inputs = option_files(type(self._empty.metric), options)
+        check_outputs({"out": out, **outputs}, inputs)
 
-    def _exchange(self, metric: Metric) -> bool:
-        """Whether this rank now holds every row."""
-        folder = Path(self.data_dir, f"segdata-{json_digest([self.experiment_id, self.num_process])}")
-        if self.process_id:
-            ranks.hand_in(folder, self.process_id, (self._rows, self._origin, metric.counting_options()), self.timeout)
-            return False
-        for rows, origin, options in ranks.gather(folder, self.num_process, self.timeout):
-            if rows and options != metric.counting_options():
-                raise UsageError(f"The ranks counted with different options: {options} on one of them.")
-            self._origin = _same_origin(self._origin, origin)
-            self._rows += rows
-        return True
+    def _join_ranks(self) -> None:
+        if self.num_process > 1 and ranks.process_group(self.num_process) is None:
+            self._meeting.join()
+
+    def _exchange(self, tally: Tally, metric: Metric) -> list[ranks.Share]:
+        share = ranks.Share(self.process_id, tally.rows, tally.provenance, metric.counting_options())
+        if distributed := ranks.process_group(self.num_process):
+            self._meeting.leave()
+            return ranks.gather_through_torch(distributed, share)
+        return self._meeting.exchange(share)
 
     def _info(self) -> evaluate.MetricInfo:
-        card = (PACKAGE / "cards" / "metrics" / f"{self.METRIC}.md").read_text("utf-8")
+        card = PACKAGE / "cards" / "metrics" / f"{self.METRIC}.md"
+        if card.exists():
+            description = card.read_text("utf-8").split("---\n", 2)[-1].strip()
+        else:  # another package's metric
+            description = inspect.getdoc(type(self._empty.metric)) or ""
         # The columns are never filled. `evaluate.combine` reads their names.
         columns = dict.fromkeys(("predictions", "references"), datasets.Image())
         return evaluate.MetricInfo(
-            description=card.split("---\n", 2)[2].strip(),
-            citation=card.partition("```bibtex\n")[2].partition("```")[0],
-            inputs_description="\nMasks are arrays, tensors, PIL images or nested lists. See `.description`.",
+            description=description,
+            citation=description.partition("```bibtex\n")[2].partition("```")[0],
+            inputs_description="\nSee `.description` for the metric's scores and options.",
             features=datasets.Features(columns),
         )
 
     @property
     def name(self) -> str:
         return self.METRIC
-
-
-def _same_origin(held: Provenance | None, new: Provenance | None) -> Provenance | None:
-    if held is not None and new is not None and held is not new and held != new:
-        raise UsageError("These episodes are of different datasets or protocols. Score them apart.")
-    return held or new

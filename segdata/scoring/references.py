@@ -1,119 +1,148 @@
 """What predictions are scored against: a prepared split, its episodes, or a folder of masks."""
 
-import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from segdata.errors import DataError, UsageError, listing
 from segdata.files.entries import Entry
-from segdata.files.text import listed_id, parse_lines
-from segdata.files.tree import Sources, read_file
-from segdata.masks.reading import MASK_SUFFIXES
+from segdata.files.layouts import FilesById, is_mask_file, listed_ids
+from segdata.files.text import parse_lines
+from segdata.files.tree import read_file
+from segdata.metrics.pairs import GRID_COLUMNS
 from segdata.metrics.provenance import provenance_of
 from segdata.metrics.registry import find_metric
 from segdata.metrics.rows import EpisodeTag, Provenance
-from segdata.opening import find_prepared, open_prepared
-from segdata.options import as_list
-from segdata.preparing.registry import find_builder
-from segdata.sampling.episode_set import EpisodeSet
+from segdata.options import PathLike, as_list
+from segdata.sampling.episode_file import read_episodes
+from segdata.sampling.episode_masks import EpisodeMasks
+from segdata.scoring.outputs import paths_among
+from segdata.scoring.prepared import open_for_scoring, options_for_dataset
 from segdata.store.reading import Prepared
 
 
 class Reference(NamedTuple):
+    """One image's true mask, not yet decoded, with what its dataset's row says of it."""
+
     id: str
     mask: bytes | Entry
     group: str | None = None
     unit: str | None = None
-    tile: dict[str, Any] | None = None
+    columns: Mapping[str, Any] = {}
 
 
 @dataclass
 class References:
+    """The references of a run. Iterating gives those that are to be scored."""
+
     metric: str
     provenance: Provenance
     # For each image to score, the episodes that it is the query of, or [None].
     wanted: dict[str, list[EpisodeTag | None]]
-    every: Callable[[], Iterator[Reference]]
-    options: dict[str, Any] = field(default_factory=dict)
+    read_all: Callable[[], Iterator[Reference]]
+    # The dataset that they are of, or else the files.
     data: Prepared | None = None
+    found: FilesById = field(default_factory=FilesById)
+    # How an episode's reference is made of its query's mask.
+    episode_masks: EpisodeMasks | None = None
 
     def __iter__(self) -> Iterator[Reference]:
-        return (reference for reference in self.every() if reference.id in self.wanted)
+        return (reference for reference in self.read_all() if reference.id in self.wanted)
 
-    def narrowed(self, subset: Any) -> "References":
-        """To a list of ids, or to a file that lists them."""
-        lines = as_list(subset)
-        if len(lines) == 1 and (isinstance(lines[0], os.PathLike) or os.path.isfile(str(lines[0]))):
-            lines = parse_lines(read_file(lines[0]), str(lines[0]))
-        known = {id_.casefold(): id_ for id_ in self.wanted}
-        ids = {line if line in self.wanted else listed_id(line, known) for line in map(str, lines)} - {""}
-        if unknown := sorted(ids - self.wanted.keys()):
-            raise DataError(
-                f"The subset names what is neither a file nor an id among the references:{listing(unknown)}"
-            )
-        if not ids:
-            raise DataError("The subset lists no id.")
-        origin = self.provenance if len(ids) == len(self.wanted) else replace(self.provenance, complete=False)
-        return replace(self, provenance=origin, wanted={id_: self.wanted[id_] for id_ in sorted(ids)})
+    def keys(self) -> list[str]:
+        """What the predictions are named after: the images' ids, or the episodes'."""
+        return [tag.id if tag else id_ for id_, tags in self.wanted.items() for tag in tags]
+
+    def metric_options(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """The given options, with those that the dataset fixes."""
+        # An episode of a dataset of many classes is a binary task, which the dataset's labels do not describe.
+        has_targets = any(tag and tag.target is not None for tags in self.wanted.values() for tag in tags)
+        if self.data is None or has_targets:
+            return {name: value for name, value in given.items() if value is not None}
+        return options_for_dataset(self.data, self.metric, given)
+
+    def narrowed(self, subset: Any, exclude: Any) -> "References":
+        ids = chosen_ids(self.wanted, subset, exclude)
+        if len(ids) == len(self.wanted):
+            return self
+        provenance = replace(self.provenance, complete=False)
+        return replace(self, provenance=provenance, wanted={id_: self.wanted[id_] for id_ in sorted(ids)})
 
 
-def from_dataset(
-    dataset: str | None, config: str | None, split: str | None, episodes: Any, metric: str | None
+def chosen_ids(known: Collection[str], subset: Any, exclude: Any) -> set[str]:
+    """The ids in `subset` (or all, if that is None) that are not in `exclude`. Each gives ids, or files of them."""
+    ids = set(known) if subset is None else _listed(subset, known)
+    if unknown := sorted(ids.difference(known)):
+        raise DataError(f"The subset names what is neither a file nor an id among the references:{listing(unknown)}")
+    if not ids:
+        raise DataError("The subset lists no id.")
+    excluded = _listed(exclude, known)
+    if unknown := sorted(excluded.difference(known)):
+        raise DataError(f"--exclude names what is neither a file nor an id among the references:{listing(unknown)}")
+    if ids <= excluded:
+        raise DataError("--exclude leaves nothing to score.")
+    return ids - excluded
+
+
+def from_split(dataset: str, config: str | None, split: str | None, metric: str | None) -> References:
+    data = open_for_scoring(dataset, config, split)
+    split = split or data.record.scoring.split
+    provenance = provenance_of(data, split, data.split(split).rows)
+    metric = metric or data.record.scoring.metric
+    wanted: dict[str, list[EpisodeTag | None]] = {id_: [None] for id_ in data.column(split, "id")}
+    return References(metric, provenance, wanted, _stored_references(data, split, metric), data)
+
+
+def from_episodes(
+    path: PathLike, dataset: str | None, config: str | None, split: str | None, metric: str | None
 ) -> References:
+    episodes = read_episodes(path, dataset, config)
+    provenance = episodes.provenance()
+    if split not in (None, provenance.split):
+        raise UsageError(f"The queries of {path} are from {provenance.split}, and not from {split}.")
+    metric = metric or episodes.metric
+    if find_metric(metric).MASKS != "binary":
+        raise UsageError(f"An episode has one class to find, and {metric} scores many. Leave out --metric.")
     wanted: dict[str, list[EpisodeTag | None]] = {}
-    if episodes is not None:
-        drawn = EpisodeSet.read(episodes, dataset, config)
-        data, origin = drawn.data, drawn.origin()
-        if split not in (None, origin.split):
-            raise UsageError(f"The queries of {episodes} are from {origin.split}, and not from {split}.")
-        for draw in drawn.draws:
-            wanted.setdefault(draw.query, []).append(draw.tag)
-    else:
-        if split is not None:
-            _require_masks(str(dataset), config, split)
-        data = open_prepared(str(dataset), config, for_scoring=True)
-        split = split or data.record.scoring.split
-        origin = provenance_of(data, split, data.split(split).rows)
-        wanted = {id_: [None] for id_ in data.column(split, "id")}
+    for draw in episodes.draws:
+        wanted.setdefault(draw.query, []).append(draw.tag)
+    read_all = _stored_references(episodes.data, str(provenance.split), metric)
+    return References(metric, provenance, wanted, read_all, episodes.data, episode_masks=episodes.masks)
+
+
+def from_files(found: FilesById, metric: str) -> References:
+    def read_all() -> Iterator[Reference]:
+        return (Reference(id_, entry) for id_, entry in found.files.items())
+
+    return References(metric, Provenance(), {id_: [None] for id_ in found.files}, read_all, found=found)
+
+
+def _stored_references(data: Prepared, split: str, metric: str) -> Callable[[], Iterator[Reference]]:
     scoring, held = data.record.scoring, data.columns()
-    metric = metric or scoring.metric
-    tile_columns = [column for column in find_metric(metric).COLUMNS if column in held]
-    columns = list(dict.fromkeys(filter(None, ["id", "mask", scoring.group, scoring.unit, *tile_columns])))
+    counted = [column for column in dict.fromkeys([*find_metric(metric).COLUMNS, *GRID_COLUMNS]) if column in held]
+    needed = {"id", "mask", scoring.group, scoring.unit, *counted}
 
-    def every() -> Iterator[Reference]:
-        for row in data.rows(str(origin.split), columns):
-            group, unit = (row.get(column or "") for column in (scoring.group, scoring.unit))
-            yield Reference(row["id"], row["mask"]["bytes"], group, unit, {name: row[name] for name in tile_columns})
+    def read_all() -> Iterator[Reference]:
+        for row in data.rows(split, [column for column in held if column in needed]):
+            group = row[scoring.group] if scoring.group else None
+            unit = row[scoring.unit] if scoring.unit else None
+            yield Reference(row["id"], row["mask"]["bytes"], group, unit, {name: row[name] for name in counted})
 
-    return References(metric, origin, wanted, every, scoring.options if metric == scoring.metric else {}, data)
-
-
-def _require_masks(dataset: str, config: str | None, split: str) -> None:
-    """Before anything is downloaded. The builder, which is slow to import, is asked only if the store lacks them."""
-    data = find_prepared(dataset, config)
-    held = data.record.splits.get(split) if data else None
-    if held is None or not held.masks:
-        reason = find_builder(dataset).UNSCORABLE.get(split)
-        if reason or held:
-            raise UsageError(reason or f"The split {split} of {dataset} has no masks to score against.")
+    return read_all
 
 
-def masks_by_id(sources: Sources) -> dict[str, Entry]:
-    masks: dict[str, Entry] = {}
-    doubled = []
-    for entry in sources.files:
-        if entry.suffix in MASK_SUFFIXES and masks.setdefault(entry.stem, entry) is not entry:
-            doubled.append(f"{masks[entry.stem].path} and {entry.path}")
-    if doubled:
-        raise DataError(f"Some masks have the same id. Keep one of each:{listing(doubled)}")
-    if not masks:
-        raise DataError(f"{', '.join(sources.paths)} holds no masks. Check the path.")
-    return masks
-
-
-def from_folder(sources: Sources, metric: str) -> References:
-    masks = masks_by_id(sources)
-    return References(
-        metric, Provenance(), {id_: [None] for id_ in masks}, lambda: (Reference(*item) for item in masks.items())
-    )
+def _listed(given: Any, known: Collection[str]) -> set[str]:
+    """The ids among words that are each an id, several ids, the path of an image, or a file that lists ids."""
+    ids: set[str] = set()
+    words = []
+    for word in map(str, as_list(given)):
+        if word in known:
+            ids.add(word)
+        elif paths_among(word) and not is_mask_file(Path(word).suffix.lower()):
+            ids.update(listed_ids(parse_lines(read_file(word), word), known))
+        else:
+            words.append(word)
+    if words:
+        ids.update(listed_ids([",".join(words)], known))
+    return ids

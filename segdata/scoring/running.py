@@ -1,38 +1,51 @@
 """One run of scoring over files, as `score` and `compare` both need it."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
 from segdata.common.workers import Workers
-from segdata.errors import DataError, UsageError
+from segdata.errors import UsageError
 from segdata.files.entries import Entry
+from segdata.files.layouts import find_by_id, masks_by_id
+from segdata.files.output import check_outputs
 from segdata.files.tree import Sources
 from segdata.metrics.groups import Pair
-from segdata.metrics.pairs import read_pair, read_reference
+from segdata.metrics.pairs import read_pair
 from segdata.metrics.registry import find_metric
 from segdata.metrics.rows import Row, grouped
 from segdata.metrics.summary import Scored, summarize
-from segdata.scoring.counting import count_files, find_predictions
-from segdata.scoring.references import References, from_dataset, from_folder
+from segdata.options import PathLike, Paths, flag
+from segdata.scoring.files import FileCounter, count_files
+from segdata.scoring.outputs import option_files, paths_among
+from segdata.scoring.references import References, from_episodes, from_files, from_split
 
 
 @dataclass(frozen=True)
 class Request:
-    """What to score against, and how."""
+    """What to score against, and how the files are named. The fields are the parameters of `score`."""
 
     dataset: str | None = None
     config: str | None = None
     split: str | None = None
-    episodes: Any = None
-    subset: Any = None
-    references: Any = None
+    episodes: PathLike | None = None
+    subset: Paths | None = None
+    exclude: Paths | None = None
+    references: Paths | None = None
     metric: str | None = None
+    pattern: str | None = None
+    reference_pattern: str | None = None
+
+    def listed_files(self) -> list[PathLike]:
+        """The files of episodes and of ids that it names."""
+        return [*paths_among(self.episodes), *paths_among(self.subset), *paths_among(self.exclude)]
 
 
 @dataclass
 class Run:
+    """A result, with the files that it was counted from."""
+
     scored: Scored
     references: References
     # The prediction's file, by id or episode id.
@@ -40,50 +53,82 @@ class Run:
 
     def pairs(self, rows: Sequence[Row]) -> dict[str, Pair]:
         """The masks of some rows, read again, by the row's key."""
-        metric, by_id, pairs = self.scored.metric, grouped(rows, lambda row: row.id), {}
+        counter = FileCounter(self.scored.metric, self.references.episode_masks)
+        by_id = grouped(rows, lambda row: row.id)
+        pairs = {}
         for reference in self.references:
             for row in by_id.get(reference.id, []):
-                read = read_reference(metric, reference.mask, reference.tile or {}, reference.id)
-                pairs[str(row.key)] = read_pair(metric, self.files[str(row.key)], read)
+                read = counter.read(reference, row.episode.target if row.episode else None)
+                pairs[str(row.key)] = read_pair(counter.metric, self.files[str(row.key)], read)
         return pairs
 
 
-@contextmanager
-def scoring_run(
-    predictions: Any, request: Request, options: dict[str, Any], workers: Workers, intervals: bool
-) -> Iterator[Run]:
-    """The run's files can be read until the `with` ends."""
-    with ExitStack() as stack:
-        sources = stack.enter_context(Sources(predictions))
-        references = _references(request, stack)
-        given = {name: value for name, value in options.items() if value is not None}
-        for name, value in references.options.items():
-            if given.setdefault(name, value) != value:
-                raise UsageError(f"{references.provenance.dataset} has {name} {value}, and not {given[name]}.")
-        kind = find_metric(references.metric)
-        beside, accounted = kind.options_beside(sources.files, given)
-        metric = kind(**given | beside, dataset_labels=references.data.record.labels if references.data else None)
-        files, faults = find_predictions(sources.files, references)
-        rows, refused = count_files(metric, references, files, workers)
-        if faults or refused:
-            raise DataError("\n".join(faults + refused))
-        scored = summarize(metric, references.provenance, rows, intervals)
-        scored.result["extra_files"] = len(sources.files) - len(files) - len(accounted)
-        yield Run(scored, references, files)
+def score_files(
+    stack: ExitStack,
+    predictions: Paths,
+    request: Request,
+    options: Mapping[str, Any],
+    workers: Workers,
+    *,
+    intervals: bool,
+    outputs: Mapping[str, PathLike | None] | None,
+) -> Run:
+    """Score a folder or an archive. Its files can be read until `stack` is closed.
 
-
-def _references(request: Request, stack: ExitStack) -> References:
-    of_dataset = (request.dataset, request.config, request.split, request.episodes)
+    `outputs` are the files that the caller will write, by option. They are checked before any mask is read.
+    None says that this is one of two runs with the same options, so that no option may write a file.
+    """
+    _check_request(request)
+    sources = stack.enter_context(Sources(predictions))
+    inputs: list[PathLike | Entry] = [*sources.paths, *sources.files, *request.listed_files()]
+    # Before a dataset is prepared for its first use, which may take long.
+    check_outputs(outputs or {}, inputs)
     if request.references is not None:
-        if any(given is not None for given in of_dataset):
-            raise UsageError(
-                "--references goes with --metric, and not with --dataset, --config, --split or --episodes."
-            )
-        if request.metric is None:
-            raise UsageError("--references needs --metric. `segdata list` shows the metrics.")
-        references = from_folder(stack.enter_context(Sources(request.references)), request.metric)
-    elif request.dataset is None and request.episodes is None:
-        raise UsageError("Say what to score against: --dataset, or --references with --metric.")
+        reference_sources = stack.enter_context(Sources(request.references))
+        inputs += [*reference_sources.paths, *reference_sources.files]
+        masks = masks_by_id(
+            reference_sources, request.reference_pattern, predictions=sources, prediction_pattern=request.pattern
+        )
+        everything = from_files(masks, str(request.metric))
+    elif request.episodes is not None:
+        everything = from_episodes(request.episodes, request.dataset, request.config, request.split, request.metric)
     else:
-        references = from_dataset(*of_dataset, request.metric)
-    return references if request.subset is None else references.narrowed(request.subset)
+        everything = from_split(str(request.dataset), request.config, request.split, request.metric)
+    references = everything.narrowed(request.subset, request.exclude)
+
+    kind = find_metric(references.metric)
+    given = references.metric_options(options)
+    option_outputs, option_inputs = option_files(kind, given)
+    if outputs is None and option_outputs:
+        option = flag(next(iter(option_outputs)))
+        raise UsageError(f"Both systems would write to the file of {option}. Use `segdata score {option}` on each.")
+    _check_outputs({**(outputs or {}), **option_outputs}, [*inputs, *option_inputs], references)
+    beside, accounted_for = kind.options_beside(sources.files, given)
+    metric = kind(**given | beside)
+
+    found = find_by_id(sources, references.keys(), request.pattern, references=references.found.files.values())
+    scored = summarize(metric, references.provenance, count_files(metric, references, found, workers), intervals)
+    passed_over = {entry.path for entries in found.passed_over.by_reason.values() for entry in entries}
+    scored.result["extra_files"] = len(passed_over - {entry.path for entry in accounted_for})
+    scored.result["notes"] = list(dict.fromkeys([*references.found.notes("references"), *found.notes("predictions")]))
+    return Run(scored, references, found.files)
+
+
+def _check_request(request: Request) -> None:
+    of_dataset = (request.dataset, request.config, request.split, request.episodes)
+    if request.references is None:
+        if request.dataset is None and request.episodes is None:
+            raise UsageError("Say what to score against: --dataset, or --references with --metric.")
+        if request.reference_pattern is not None:
+            raise UsageError("--reference-pattern goes with --references.")
+    elif any(given is not None for given in of_dataset):
+        raise UsageError("--references goes with --metric, and not with --dataset, --config, --split or --episodes.")
+    elif request.metric is None:
+        raise UsageError("--references needs --metric. `segdata list` shows the metrics.")
+
+
+def _check_outputs(
+    outputs: Mapping[str, PathLike | None], inputs: Iterable[PathLike | Entry], references: References
+) -> None:
+    stored = references.data.folder.rglob("*") if references.data else ()
+    check_outputs(outputs, [*inputs, *stored])

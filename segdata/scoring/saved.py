@@ -1,8 +1,11 @@
 """Result files: a result with the counts behind it, from which systems can be compared later."""
 
+import os
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from segdata.common.digests import json_digest
@@ -10,67 +13,138 @@ from segdata.errors import DataError
 from segdata.files.output import to_json, write_whole
 from segdata.files.text import parse_json
 from segdata.files.tree import read_file
+from segdata.masks.labels import Labels
 from segdata.metrics.registry import find_metric
 from segdata.metrics.rows import EpisodeTag, Provenance, Row
+from segdata.metrics.signature import OWN_DATA
 from segdata.metrics.summary import Scored
-from segdata.options import PathLike
+from segdata.options import PathLike, as_list
 from segdata.preparing.registry import builder_names
 
-KIND, FORMAT = "segdata result", 1
+KIND, FORMAT = "segdata result", 2
+
+
+class _SavedEpisode(msgspec.Struct, array_like=True):
+    id: str
+    shots: int
+    seed: int
+    # Digests are hexadecimal text, as many readers of JSON round a 64-bit number.
+    digest: str
+    target: int | None = None
+    fold: int | None = None
+
+
+class _SavedRow(msgspec.Struct, omit_defaults=True):
+    reference: str
+    counts: Any
+    extra_counts: dict[str, Any] = {}
+    id: str | None = None
+    # Only for a pair that has no id.
+    name: str | None = None
+    group: str | None = None
+    unit: str | None = None
+    episode: _SavedEpisode | None = None
+
+
+class _SavedResult(msgspec.Struct):
+    result: dict[str, Any]
+    # What the metric is made with again.
+    options: dict[str, Any]
+    provenance: Provenance
+    rows: list[_SavedRow]
+    labels: Labels | None = None
 
 
 def save_result(scored: Scored, path: PathLike) -> None:
-    rows = [
-        {
-            "id": row.id,
-            "group": row.group,
-            "unit": row.unit,
-            "episode": row.episode and [*row.episode[:3], f"{row.episode.digest:016x}", *row.episode[4:]],
-            "reference": f"{row.reference_digest:016x}",
-            "counts": np.asarray(row.counts).tolist(),
-            "extra_counts": {name: np.asarray(counts).tolist() for name, counts in row.extra_counts.items()},
-        }
-        for row in scored.rows
-    ]
+    labels = scored.metric.dataset_labels
     content = {
         "result": scored.result,
         "options": scored.metric.saved_options(),
-        "origin": asdict(scored.provenance),
-        "rows": rows,
+        "labels": None if labels is None else asdict(labels),
+        "provenance": asdict(scored.provenance),
+        "rows": [_saved_row(row) for row in scored.rows],
     }
-    write_whole(path, to_json({"kind": KIND, "format": FORMAT, "counts_digest": json_digest(rows), **content}))
+    content = msgspec.to_builtins(content, str_keys=True)
+    write_whole(path, to_json({"kind": KIND, "format": FORMAT, "digest": json_digest(content), **content}))
 
 
 def load_result(path: PathLike) -> Scored:
+    """Open a result that `score --out` or `compute(out=)` saved, in this release or an earlier one."""
     held = parse_json(read_file(path), str(path))
-    if not isinstance(held, dict) or held.get("kind") != KIND:
+    if not isinstance(held, dict) or held.pop("kind", None) != KIND:
         raise DataError(f"{path} is not a saved result. Make one with `segdata score --out` (--json has no counts).")
+    version = held.pop("format", None)
+    if isinstance(version, int) and version > FORMAT:
+        raise DataError(f"{path} was saved by a newer segdata. Upgrade segdata to read it.")
+    damaged = DataError(f"{path} is damaged, or was edited after it was saved. Score again.")
     try:
-        if held["format"] <= FORMAT and json_digest(held["rows"]) == held["counts_digest"]:
-            metric = find_metric(held["result"]["metric"])(**held["options"])
-            if "images" in held["origin"]:
-                name = held["origin"]["dataset"]
-                if name not in (None, *builder_names()):
-                    held["result"]["signature"] = held["result"]["signature"].replace(
-                        f"|dataset:{name}", "|dataset:own_data"
-                    )
-                held["origin"]["pairs"] = held["origin"].pop("images")
-            return Scored(metric, Provenance(**held["origin"]), [_row(row) for row in held["rows"]], held["result"])
-    except (KeyError, TypeError):
-        pass
-    raise DataError(f"{path} is damaged, or was saved by a newer segdata. Upgrade segdata, or score again.")
+        if version == 1:
+            is_intact = held.pop("counts_digest") == json_digest(held["rows"])
+            held = _from_format_1(held)
+        else:
+            is_intact = held.pop("digest") == json_digest(held)
+        saved = msgspec.convert(held, _SavedResult)
+        name = saved.result["metric"]
+    except (KeyError, TypeError, AttributeError, msgspec.ValidationError):
+        raise damaged from None
+    if not is_intact:
+        raise damaged
+    metric = find_metric(name)(**saved.options, dataset_labels=saved.labels)
+    return Scored(metric, saved.provenance, [_loaded_row(row) for row in saved.rows], saved.result)
 
 
-def _row(held: dict[str, Any]) -> Row:
-    tag = held["episode"] and EpisodeTag._make(
-        [*held["episode"][:3], int(held["episode"][3], 16), *(held["episode"][4:] or [None, None])]
+def names_saved_result(given: Any) -> bool:
+    """Whether a command's argument is a saved result, and not predictions: one file that starts as JSON does."""
+    paths = as_list(given)
+    if len(paths) != 1 or not isinstance(paths[0], str | os.PathLike):
+        return False
+    path = Path(paths[0]).expanduser()
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return path.suffix.lower() == ".json" or file.read(64).lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{")
+
+
+def _saved_row(row: Row) -> _SavedRow:
+    episode = None
+    if tag := row.episode:
+        episode = _SavedEpisode(tag.id, tag.shots, tag.seed, f"{tag.digest:016x}", tag.target, tag.fold)
+    return _SavedRow(
+        reference=f"{row.reference_digest:016x}",
+        counts=np.asarray(row.counts).tolist(),
+        extra_counts={name: np.asarray(counts).tolist() for name, counts in row.extra_counts.items()},
+        id=row.id,
+        name=row.name if row.id is None else None,
+        group=row.group,
+        unit=row.unit,
+        episode=episode,
     )
+
+
+def _loaded_row(row: _SavedRow) -> Row:
+    tag = None
+    if episode := row.episode:
+        tag = EpisodeTag(episode.id, episode.shots, episode.seed, int(episode.digest, 16), episode.target, episode.fold)
     return Row(
-        np.array(held["counts"], np.int64),
-        int(held["reference"], 16),
-        extra_counts={name: np.array(counts) for name, counts in held.get("extra_counts", {}).items()},
-        id=held["id"],
-        group=held["group"],
-        unit=held["unit"],
+        counts=np.array(row.counts),
+        reference_digest=int(row.reference, 16),
+        extra_counts={name: np.array(counts) for name, counts in row.extra_counts.items()},
+        id=row.id,
+        name=row.name or row.id or "",
+        group=row.group,
+        unit=row.unit,
         episode=tag,
     )
+
+
+def _from_format_1(held: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 had other names for two fields, and its signatures held the name of a user's own dataset."""
+    result, provenance = held["result"], held.pop("origin")
+    provenance["pairs"] = provenance.pop("images")
+    name = provenance["dataset"]
+    # A dataset that is not named after its builder is a user's own.
+    if name is not None and name not in builder_names():
+        provenance["own_data"] = True
+        result["signature"] = result["signature"].replace(f"|dataset:{name}", f"|dataset:{OWN_DATA}")
+    result["score_groups"] = []
+    return held | {"provenance": provenance}

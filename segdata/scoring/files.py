@@ -1,0 +1,107 @@
+"""Pairing files of predictions with their references, and counting them on the workers."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from segdata.common.workers import Workers
+from segdata.errors import DataError, about, listing
+from segdata.files.entries import Entry
+from segdata.files.layouts import FilesById
+from segdata.masks.reading import read_mask
+from segdata.metrics.base import Metric
+from segdata.metrics.pairs import ReadReference, count_pair, read_reference
+from segdata.metrics.rows import EpisodeTag, Row
+from segdata.sampling.episode_masks import EpisodeMasks
+from segdata.scoring.faults import Fault, describe_faults
+from segdata.scoring.references import Reference, References
+
+
+class _Task(NamedTuple):
+    """One reference, with its prediction or those of its episodes."""
+
+    reference: Reference
+    predictions: list[tuple[Entry, EpisodeTag | None]]
+
+
+@dataclass(frozen=True)
+class FileCounter:
+    """What a worker needs to read and count files."""
+
+    metric: Metric
+    episode_masks: EpisodeMasks | None
+
+    def read(self, reference: Reference, target: int | None) -> ReadReference:
+        """The reference as the metric reads it. For an episode, `target` is the class that is looked for."""
+        source = reference.mask
+        name = source.path if isinstance(source, Entry) else f"The reference {reference.id}"
+        if self.episode_masks is None:
+            return read_reference(self.metric, source, reference.columns, name)
+        with about(name):
+            mask = self.episode_masks.reference(read_mask(source).values, target)
+        return read_reference(self.metric, mask, reference.columns, name)
+
+    def __call__(self, task: _Task) -> tuple[list[Row], list[Fault]]:
+        reference, rows, faults = task.reference, [], []
+        by_target: dict[int | None, ReadReference] = {}
+        for entry, tag in task.predictions:
+            target = tag.target if tag else None
+            try:
+                if target not in by_target:
+                    by_target[target] = self.read(reference, target)
+                row = count_pair(self.metric, entry, by_target[target], entry.path)
+            except DataError as error:
+                faults.append(Fault(str(error.file), error.cause))
+                continue
+            row.id, row.group, row.unit = reference.id, reference.group, reference.unit
+            row.name, row.episode = entry.path, tag
+            rows.append(row)
+        return rows, faults
+
+
+def count_files(metric: Metric, references: References, found: FilesById, workers: Workers) -> list[Row]:
+    """A row for each prediction. If any is missing, doubled or unreadable, one error lists them all."""
+
+    def tasks() -> Iterator[_Task]:
+        for reference in references:
+            tags = {tag.id if tag else reference.id: tag for tag in references.wanted[reference.id]}
+            if predictions := [(found.files[key], tag) for key, tag in tags.items() if key in found.files]:
+                yield _Task(reference, predictions)
+
+    rows: list[Row] = []
+    faults: list[Fault] = []
+    counter = FileCounter(metric, references.episode_masks)
+    for counted, refused in workers.map(counter, tasks(), "Scoring", len(references.wanted), chunk=16):
+        rows += counted
+        faults += refused
+    messages = _pairing_faults(found, len(references.keys()))
+    if faults := list(dict.fromkeys(faults)):  # a reference's fault is met once for each of its episodes
+        messages.append(f"{len(faults):,} files cannot be scored:{describe_faults(faults)}")
+    if messages:
+        raise DataError("\n".join(messages))
+    return rows
+
+
+def _pairing_faults(found: FilesById, wanted: int) -> list[str]:
+    messages = []
+    if found.missing:
+        names = listing(f"{found.pattern.replace('{id}', key)}.png" for key in found.missing)
+        messages.append(f"{len(found.missing):,} of {wanted:,} predictions are missing:{names}\n{_advice(found)}")
+    if found.doubled:
+        paths = listing(" and ".join(entry.path for entry in entries) for entries in found.doubled.values())
+        messages.append(f"{len(found.doubled):,} predictions are doubled. Keep one of each, or give --pattern:{paths}")
+    return messages
+
+
+def _advice(found: FilesById) -> str:
+    if unreadable := found.passed_over.unreadable:
+        return f"No installed library reads files such as {unreadable[0].name}. Save them as PNG."
+    if found.files or not found.unmatched:
+        return "Add them, or name the images to score with --subset."
+    if any(re.match(r"\d+shot-seed\d+-", entry.stem) for entry in found.unmatched):
+        return "The files are named after episodes. Give their file with --episodes."
+    return (
+        f"The files have other names, such as {found.unmatched[0].name}. Check the dataset and the split, "
+        "or say how the names hold the ids, as in --pattern '{id}_pred'."
+    )

@@ -1,0 +1,54 @@
+"""Which metric a command line means, so that only its options become flags and show in --help."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from segdata.errors import SegdataError
+from segdata.files.text import parse_json
+from segdata.files.tree import read_file
+from segdata.metrics.plugins import groups_that_fit
+from segdata.metrics.registry import find_metric, metric_names
+from segdata.opening import find_prepared
+from segdata.preparing.registry import find_builder
+from segdata.sampling.episode_set import CLASS_METRIC
+
+
+def metric_flags(given: Mapping[str, Any]) -> dict[str, type]:
+    """The options dataclasses that apply, by title. `given` holds the first word after each flag that was typed."""
+    options = {}
+    for name in _metrics_meant(given):
+        metric = find_metric(name)
+        options[f"Options of {name}"] = metric.OPTIONS
+        options |= {f"Options of {name}: {group.__name__}": group.OPTIONS for group in metric.SCORES}
+        # Only when they may be needed, as every installed group is imported to find them.
+        if "scores" in given or "help" in given:
+            options |= {
+                f"Options of --scores {each.NAME}": each.OPTIONS for each in groups_that_fit(name, metric.MASKS)
+            }
+    return options
+
+
+def _metrics_meant(given: Mapping[str, Any]) -> list[str]:
+    if "metric" in given:
+        return [given["metric"]]
+    try:
+        if "episodes" in given:
+            return [_metric_of_episodes(given["episodes"])]
+        if "dataset" in given:
+            return [_metric_of_dataset(given["dataset"], given.get("config"))]
+    except (SegdataError, LookupError, TypeError, AttributeError):
+        pass  # the command itself says what is wrong
+    # With nothing named, --help lists no metric's flags. A real call accepts them all, so that what it lacks is said.
+    return [] if "help" in given else metric_names()
+
+
+def _metric_of_dataset(dataset: str, config: str | None) -> str:
+    data = find_prepared(dataset, config)
+    return data.record.scoring.metric if data else find_builder(dataset).METRIC
+
+
+def _metric_of_episodes(path: str) -> str:
+    held = parse_json(read_file(path), path)
+    if held["episodes"][0].get("target") is not None:
+        return CLASS_METRIC
+    return _metric_of_dataset(held["dataset"], held["config"])

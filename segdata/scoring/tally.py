@@ -1,0 +1,199 @@
+"""The pairs that a program has added so far, as counts. No mask is kept."""
+
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from segdata.common.workers import Workers
+from segdata.errors import DataError, UsageError, require_choice
+from segdata.metrics.base import Metric
+from segdata.metrics.pairs import count_pair, read_reference
+from segdata.metrics.registry import find_metric
+from segdata.metrics.rows import Provenance, Row
+from segdata.metrics.summary import Scored, summarize
+from segdata.scoring.batches import GivenPair, RowColumns, many_pairs, one_pair
+from segdata.scoring.faults import Fault, describe_faults
+from segdata.scoring.prepared import open_for_scoring, options_for_dataset
+
+# Threads pay once a pair takes this long, and what is left of the batch that long. Quicker pairs mostly hold the GIL.
+_SLOW_PAIR_SECONDS, _SLOW_BATCH_SECONDS = 0.0002, 0.003
+# The column that the core adds to datasets whose photos overlap.
+_SCENE = "scene"
+
+
+@dataclass
+class Tally:
+    """Rows of counts, with the metric and the options that they were counted with."""
+
+    metric: Metric
+    options: dict[str, Any]
+    workers: Workers
+    # The dataset's own names for its groups and units, where the caller has said which dataset the rows are of.
+    naming: Provenance = field(default_factory=Provenance)
+    # Known once an episode has been added.
+    provenance: Provenance | None = None
+    rows: list[Row] = field(default_factory=list)
+    keys: set[str] = field(default_factory=set)
+
+    @classmethod
+    def start(
+        cls,
+        metric: str,
+        config: str | None,
+        *,
+        dataset: str | None = None,
+        dataset_config: str | None = None,
+        workers: int | None = None,
+        **options: Any,
+    ) -> "Tally":
+        """An empty tally for a metric, one of its configs, and the keywords that `evaluate.load` was given."""
+        kind, naming = find_metric(metric), Provenance()
+        if config not in (None, "default"):
+            require_choice(f"config of {metric}", config, kind.CONFIGS)
+        implied = kind.CONFIGS.get(config or "", {})
+        if any(options.get(name) not in (None, value) for name, value in implied.items()):
+            raise UsageError(f"The config {config} means {implied}. Give one or the other.")
+        options |= implied
+        if dataset is not None:
+            data = open_for_scoring(dataset, dataset_config)
+            options = options_for_dataset(data, metric, options)
+            naming = Provenance(group=data.record.scoring.group, unit=data.record.scoring.unit)
+        elif dataset_config is not None:
+            raise UsageError("`dataset_config` goes with `dataset`.")
+        return cls(kind(**options), options, Workers(workers), naming)
+
+    def copy(self) -> "Tally":
+        return replace(self, rows=list(self.rows), keys=set(self.keys))
+
+    def add(self, pair: Mapping[str, Any], options: Mapping[str, Any]) -> None:
+        """Count one pair, given by the keywords of `add`."""
+        metric = self.metric_with(options)
+        given = one_pair(self._row_columns(), **pair)
+        self._keep([_count(metric, given)], metric, options)
+
+    def add_batch(self, batch: Mapping[str, Any], options: Mapping[str, Any]) -> None:
+        """Count the pairs that the keywords of `add_batch` give. If any is at fault, none is added."""
+        metric = self.metric_with(options)
+        count, pairs = partial(_count, metric), many_pairs(self._row_columns(), batch)
+        if all(map(_is_at_rest, batch.values())):
+            counted = self._count_on_workers(count, list(pairs))
+        else:
+            # A generator may hand out one buffer again and again, so each pair is counted before the next is asked for.
+            counted = [count(pair) for pair in pairs]
+        self._keep(counted, metric, options)
+
+    def metric_with(self, options: Mapping[str, Any]) -> Metric:
+        """The metric with further options, which must not change how the rows so far were counted."""
+        if not options:
+            return self.metric
+        metric = type(self.metric)(**{**self.options, **options})
+        before, after = self.metric.counting_options(), metric.counting_options()
+        if self.rows and (late := [name for name in after if after[name] != before.get(name)]):
+            raise UsageError(
+                f"`{late[0]}` shapes the counts, and {len(self.rows):,} pairs were counted without it. "
+                "Give it to evaluate.load, and add them again."
+            )
+        return metric
+
+    def summarize(self, metric: Metric, intervals: bool) -> Scored:
+        return summarize(metric, self.provenance or self.naming, self.rows, intervals)
+
+    def _row_columns(self) -> RowColumns:
+        group = self.naming.group or self.metric.GROUP
+        units = (self.naming.unit,) if self.naming.unit else (*self.metric.UNITS, group, _SCENE)
+        return RowColumns(group, units, self.metric.COLUMNS)
+
+    def _count_on_workers(self, count: Any, pairs: list[GivenPair]) -> list["_Counted"]:
+        """The first two pairs are timed, to see whether the rest are worth sharing out."""
+        counted, seconds, rest = [], [], iter(pairs)
+        for pair in islice(rest, 2):
+            start = time.perf_counter()
+            counted.append(count(pair))
+            seconds.append(time.perf_counter() - start)
+        each, left = min(seconds, default=0), len(pairs) - len(counted)
+        if left > 1 and each > _SLOW_PAIR_SECONDS and each * left > _SLOW_BATCH_SECONDS and _can_be_shared(pairs):
+            return [*counted, *self.workers.map(count, rest, chunk=min(8, 1 + left // 16))]
+        return [*counted, *map(count, rest)]
+
+    def _keep(self, counted: list["_Counted"], metric: Metric, options: Mapping[str, Any]) -> None:
+        provenance, faults, keys, rows = self.provenance, [], set(), []
+        for number, pair in enumerate(counted, len(self.rows)):
+            provenance = same_provenance(provenance, pair.provenance)
+            name = pair.key or f"pair {number}"
+            if isinstance(pair.outcome, DataError):
+                faults.append(Fault(name, str(pair.outcome)))
+                continue
+            if pair.key in self.keys or pair.key in keys:
+                faults.append(Fault(name, "it was added twice."))
+            elif pair.key is not None:
+                keys.add(pair.key)
+            pair.outcome.name = name
+            rows.append(pair.outcome)
+        if faults and len(counted) == 1:
+            raise DataError(f"{faults[0].name}: {faults[0].cause}")
+        if faults:
+            raise DataError(f"No pair of this batch was added:{describe_faults(faults, ': ')}")
+        self.rows += rows
+        self.keys |= keys
+        self.metric, self.provenance = metric, provenance
+        if options:
+            self.options = {**self.options, **options}
+
+
+@dataclass(slots=True)
+class _Counted:
+    key: str | None
+    provenance: Provenance | None
+    outcome: Row | DataError
+
+
+def same_provenance(held: Provenance | None, new: Provenance | None) -> Provenance | None:
+    """The one that is known. Two that differ cannot be scored together."""
+    if held is not None and new is not None and held is not new and held != new:
+        raise UsageError(
+            "These episodes are of different datasets or protocols, or only some have a `unit`. Score them apart."
+        )
+    return held or new
+
+
+def _count(metric: Metric, pair: GivenPair) -> _Counted:
+    key = pair.episode.id if pair.episode else pair.id
+    try:
+        reference = read_reference(metric, pair.reference, pair.columns, "the reference")
+        name = "the array of logits" if pair.is_logits else "the prediction"
+        row = count_pair(metric, pair.prediction, reference, name, logits=pair.is_logits)
+    except DataError as error:
+        # Without its traceback, which would keep the masks alive.
+        return _Counted(key, pair.provenance, error.with_traceback(None))
+    row.id, row.group, row.unit, row.episode = pair.id, pair.group, pair.unit, pair.episode
+    return _Counted(key, pair.provenance, row)
+
+
+def _is_at_rest(column: Any) -> bool:
+    """Whether all of a column's entries exist already, and are not made one by one as they are asked for."""
+    return (
+        column is None or isinstance(column, list | tuple | range | Mapping | np.ndarray) or hasattr(column, "detach")
+    )
+
+
+def _can_be_shared(pairs: Iterable[GivenPair]) -> bool:
+    """Pillow cannot decode one image in two threads at once, and work on a GPU must stay in the caller's stream."""
+    owners: dict[int, int] = {}
+    for number, mask in _masks(pairs):
+        if str(getattr(mask, "device", "cpu")) != "cpu":
+            return False
+        if isinstance(mask, Image.Image) and owners.setdefault(id(mask), number) != number:
+            return False
+    return True
+
+
+def _masks(pairs: Iterable[GivenPair]) -> Iterator[tuple[int, Any]]:
+    for number, pair in enumerate(pairs):
+        yield number, pair.prediction
+        yield number, pair.reference

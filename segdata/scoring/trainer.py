@@ -1,0 +1,79 @@
+"""The function that transformers' Trainer takes as `compute_metrics`."""
+
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any
+
+from segdata.errors import UsageError
+from segdata.scoring.tally import Tally
+
+# What the Trainer pads labels and logits with, to join batches of different sizes.
+_PADDING = -100
+
+
+class TrainerMetrics:
+    """Scores an `EvalPrediction`. It holds counts between the batches of one evaluation, and never a mask."""
+
+    def __init__(self, empty: Tally) -> None:
+        self._empty, self._tally = empty, empty.copy()
+
+    def __call__(self, eval_prediction: Any, compute_result: bool = True) -> dict[str, float]:
+        """With `batch_eval_metrics`, the Trainer calls this for each batch, and sets `compute_result` on the last."""
+        outputs, labels = eval_prediction[0], eval_prediction[1]
+        if isinstance(outputs, tuple):  # further outputs, such as hidden states, follow the logits
+            outputs = outputs[0]
+        if isinstance(labels, tuple | Mapping):
+            raise UsageError("The labels must be one mask for each image. Give the Trainer `label_names=['labels']`.")
+        # After an error, the next evaluation must not find this one's batches.
+        tally, self._tally = self._tally, self._empty.copy()
+        keyword = "logits" if _are_logits(outputs) else "predictions"
+        tally.add_batch({keyword: _unpadded(outputs), "references": _unpadded(labels)}, {})
+        if not compute_result:
+            self._tally = tally
+            return {}
+        result = tally.summarize(tally.metric, intervals=False).result
+        # An undefined score is NaN and not missing, as the Trainer looks its keys up.
+        return {key: float(result[key] if isinstance(result[key], Real) else "nan") for key in tally.metric.titles}
+
+
+def compute_metrics(metric: str, config: str | None = None, **options: Any) -> TrainerMetrics:
+    """Make the function that transformers' Trainer takes as `compute_metrics`.
+
+    It gives the metric's scores as flat numbers, so any of them can be the `metric_for_best_model`. Floats from the
+    model are logits, of any size, and integers (from `preprocess_logits_for_metrics`) are masks. With
+    `batch_eval_metrics=True`, each batch is counted and dropped, so memory does not grow with the evaluation set.
+
+    Args:
+        metric: The metric's name, such as "semantic_eval".
+        config: One of the metric's configs, if it has any.
+        **options: What `evaluate.load` takes for this metric, such as `num_classes`, `ignore_index` and `scores`.
+
+    Returns:
+        A function from an `EvalPrediction` to a dict of scores.
+
+    Example:
+        scorer = segdata.compute_metrics("semantic_eval", num_classes=150, ignore_index=255)
+        trainer = Trainer(model, arguments, eval_dataset=validation, compute_metrics=scorer)
+    """
+    return TrainerMetrics(Tally.start(metric, config, **options))
+
+
+def _are_logits(outputs: Any) -> bool:
+    first = outputs[0]
+    return "float" in str(first.dtype)
+
+
+def _unpadded(batch: Any) -> list[Any]:
+    """Each image's array, without the rows that the Trainer added below it.
+
+    With `eval_do_concat_batches=False` the Trainer gives a list of batches, which are joined here.
+    """
+    if isinstance(batch, list):
+        return [image for part in batch for image in _unpadded(part)]
+    images = []
+    for image in batch:
+        if image.ndim == 2:
+            while len(image) > 1 and bool((image[-1] == _PADDING).all()):
+                image = image[:-1]
+        images.append(image)
+    return images
