@@ -9,8 +9,8 @@ import numpy as np
 from segdata.common.tables import Bar, Chart, Table, percent, whole
 from segdata.masks.labels import Labels, StoredValue
 from segdata.options import PathLike
-from segdata.reports.page import Card, count_chart, write_page
-from segdata.reports.pictures import mask_legend, mask_view, photo_views
+from segdata.reports.page import Card, CardGroup, count_chart, write_page
+from segdata.reports.pictures import MOST_NAMED_CLASSES, mask_legend, mask_view, photo_views
 from segdata.sampling.arrays import image_array, mask_array
 from segdata.sampling.episode import Episode, Example
 from segdata.store.manifest import ConfigRecord, SplitRecord
@@ -24,9 +24,9 @@ def write_dataset_page(
 ) -> Path:
     """Write the page, with `samples` evenly spaced rows of each of `splits`."""
     record = data.record
-    galleries = {f"Samples of {split}": _sample_cards(data, split, samples) for split in splits}
+    galleries = [_gallery(f"Samples of {split}", _sample_cards(data, split, samples)) for split in splits]
     if episode is not None:
-        galleries = {f"Episode {episode.id}": _episode_cards(episode, record.labels)} | galleries
+        galleries.insert(0, _gallery(f"Episode {episode.id}", _episode_cards(episode, record.labels)))
     title = data.name if data.config == "default" else f"{data.name} {data.config}"
     return write_page(
         "dataset.html",
@@ -134,6 +134,14 @@ def _group_charts(data: Prepared) -> list[Chart]:
         if groups := Counter(value for value in data.column(split, column) if value is not None):
             charts.append(count_chart(f"Rows of {split} by {column}", dict(groups.most_common())))
     return charts
+
+
+def _gallery(title: str, cards: list[Card]) -> CardGroup:
+    """With one legend if the cards show few classes between them, and else with one for each card."""
+    shared = list(dict.fromkeys(swatch for card in cards for swatch in card.legend))
+    if len(shared) > MOST_NAMED_CLASSES:
+        return CardGroup(title, cards)
+    return CardGroup(title, [card._replace(legend=()) for card in cards], shared)
 
 
 def _sample_cards(data: Prepared, split: str, count: int) -> list[Card]:

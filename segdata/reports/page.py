@@ -25,6 +25,14 @@ class Card(NamedTuple):
     legend: Sequence[Swatch] = ()
 
 
+class CardGroup(NamedTuple):
+    """Cards under a title, with a legend that they share."""
+
+    title: str
+    cards: list[Card]
+    legend: Sequence[Swatch] = ()
+
+
 def count_chart(title: str, counts: dict[str, int]) -> Chart:
     """A bar for each count, on the scale of the largest."""
     top = max([1, *counts.values()])

@@ -12,8 +12,8 @@ from segdata.metrics.registry import titles_of
 from segdata.metrics.rows import Row, by_seed, by_shots
 from segdata.metrics.summary import Scored
 from segdata.options import PathLike
-from segdata.reports.page import Card, count_chart, write_page
-from segdata.reports.pictures import OUTCOME_SWATCHES, Swatch, clearest_view, outcome_view
+from segdata.reports.page import Card, CardGroup, count_chart, write_page
+from segdata.reports.pictures import OUTCOME_SWATCHES, clearest_view, outcome_view
 from segdata.reports.remarks import score_remarks, sections, title
 from segdata.reports.score_tables import declared_views, further_tables, score_table, subset_scores, with_shots
 from segdata.sampling.arrays import image_array
@@ -101,8 +101,8 @@ def _worst_and_best(scored: Scored, ranked: Sequence[tuple[float, Row]]) -> dict
     }
 
 
-def _galleries(run: Run, examples: dict[str, list[_Example]]) -> list[tuple[str, list[Card], list[Swatch]]]:
-    """Each gallery's title, its cards, and a legend of the outcomes that occur in it."""
+def _galleries(run: Run, examples: dict[str, list[_Example]]) -> list[CardGroup]:
+    """The examples drawn, each gallery with a legend of the outcomes that occur in it."""
     rows = list({example.row.key: example.row for shown in examples.values() for example in shown}.values())
     pairs, stored = run.pairs(rows), _stored_rows(run, {row.id for row in rows})
     galleries = []
@@ -117,7 +117,7 @@ def _galleries(run: Run, examples: dict[str, list[_Example]]) -> list[tuple[str,
             cards.append(Card(str(row.key), caption, [*clearest_view(photo), outcome_view(photo, outcomes)]))
         if cards:
             legend = [swatch for outcome, swatch in OUTCOME_SWATCHES.items() if outcome in seen]
-            galleries.append((heading, cards, legend))
+            galleries.append(CardGroup(heading, cards, legend))
     return galleries
 
 

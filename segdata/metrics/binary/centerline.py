@@ -35,7 +35,7 @@ class Centerline(ScoreGroup):
     MASKS = "binary"
     OPTIONS = CenterlineOptions
     TITLES: ClassVar[dict[str, str]] = {
-        "cl_iou": "clIoU",
+        "cl_iou": "Centerline IoU",
         "cl_dice": "clDice",
         "tolerant_precision": "Tolerant precision",
         "tolerant_recall": "Tolerant recall",
