@@ -5,11 +5,12 @@ from pathlib import Path
 
 from segdata.builders.pascal_5i.lists import FOLDERS, FoldList, list_name, read_lists
 from segdata.builders.pascal_5i.standin import standin_files
-from segdata.errors import DataError, require_choice
+from segdata.errors import DataError, UsageError, require_choice
 from segdata.files.entries import Entry
 from segdata.files.layouts import is_picture
 from segdata.masks.classes import ClassRule
 from segdata.masks.label_files import read_labels
+from segdata.options import option
 from segdata.preparing.builder import Builder
 from segdata.preparing.pairing import by_id, pair
 from segdata.preparing.plan import Config, Job, Plan, RowFacts, StandIn
@@ -22,6 +23,12 @@ HSNET_EPISODES = 1000
 LAYOUT = "Expected VOC2012's JPEGImages/, and SegmentationClassAug/ or SegmentationClass/."
 
 
+@dataclass(frozen=True)
+class Options:
+    labels: str = option("voc", "a file of what the masks store for VOC's 21 classes, such as colours", file=True)
+    ignore_index: int | None = option(None, "one more id that marks ignored pixels, besides 255")
+
+
 @dataclass
 class VocFiles:
     photos: dict[str, Entry]
@@ -32,6 +39,7 @@ class VocFiles:
 class Pascal5i(Builder):
     NAME = "pascal_5i"
     LICENSE = "PASCAL VOC's terms: the photos are Flickr's, under their own terms"
+    OPTIONS = Options
 
     @classmethod
     def locate(cls, job: Job) -> VocFiles:
@@ -59,7 +67,11 @@ class Pascal5i(Builder):
 
     @classmethod
     def plan(cls, job: Job, found: VocFiles) -> Plan:
-        rule = ClassRule(read_labels("voc"), palette="index")
+        labels, voc = read_labels(job.options.labels), read_labels("voc")
+        if [name.casefold() for name in labels.names] != list(voc.names):
+            raise UsageError(f"`labels` must name VOC's classes, in this order: {', '.join(voc.names)}.")
+        palette = "colour" if labels.are_colours else "index"
+        rule = ClassRule(replace(labels, names=voc.names, background=0), palette, job.options.ignore_index)
         protocols = default_protocols(rule.labels, query_split="test", support_split="test")
         if "test" in found.lists:
             queries = QueryLists(tuple(fold.pairs for fold in found.lists["test"]), HSNET_EPISODES)
