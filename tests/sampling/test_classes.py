@@ -10,7 +10,8 @@ import pytest
 
 import segdata
 from segdata import EpisodeSampler
-from segdata.extend import Labels, default_protocols
+from segdata.masks.labels import Labels
+from segdata.store.protocols import default_protocols
 from tests.making import image_bytes, read_tree, write_tree
 
 
