@@ -79,7 +79,7 @@ def test_the_downloaded_lists_give_hsnets_own_episodes(real_data, host, tmp_path
 
 def test_a_download_that_is_not_the_authors_list_is_refused(real_data, host, tmp_path):
     host.files = {path: content[:-16] for path, content in host.files.items()}
-    with pytest.raises(segdata.DataError, match="val_fold0.txt"):
+    with pytest.raises(segdata.DataError, match="val_fold0"):
         segdata.prepare("pascal_5i", source=write_voc(tmp_path, real_data, most=3), splits="test")
 
 

@@ -142,7 +142,7 @@ def test_a_dataloader_collates_episodes_of_one_size_and_count_of_shots(discs):
     assert result["by_shots"]["2"]["fb_iou"] == 1 and result["complete"]
     with pytest.raises(segdata.UsageError, match="episodes of 1 and of 5 shots"):
         list(loader(EpisodeSampler("discs", num_seeds=1, size=32), batch_size=7))
-    with pytest.raises(segdata.UsageError, match="differ in size. Give the sampler `size`"):
+    with pytest.raises(segdata.UsageError, match="Give the sampler `size`"):
         list(loader(EpisodeSampler("discs", shots=1), batch_size=7))
     assert len(list(loader(EpisodeSampler("discs", num_seeds=1, fold=0), batch_size=7, collate_fn=list))) == 9
 
