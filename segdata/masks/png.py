@@ -1,9 +1,14 @@
-"""PNG files, read and written as stored: palette indices stay indices, and 16 bits stay 16."""
+"""PNG files, read and written as stored: palette indices stay indices, and 16 bits stay 16.
+
+Decoding is most of the time that scoring files takes. libdeflate and `unfiltering` do it at several times the speed of
+libpng or Pillow. libpng decodes interlaced files, and jobs that are too small to repay loading Numba.
+"""
 
 import struct
-from collections.abc import Callable, Iterator
-from functools import partial
-from typing import Any, NamedTuple
+import sys
+import zlib
+from functools import cache
+from typing import NamedTuple
 
 import imagecodecs
 import numpy as np
@@ -12,112 +17,164 @@ from segdata.common.limits import check_pixels
 from segdata.errors import DataError
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
-_GREY, _PALETTE = 0, 3
-_CHANNELS = {_GREY: 1, 2: 3, _PALETTE: 1, 4: 2, 6: 4}
-_HEADER = struct.Struct(">IIBBBBB")
-
-
 # The key of a text chunk in which a prepared mask names the value of its ignored pixels.
 NODATA_KEY = "nodata"
 
+Chunk = tuple[bytes, bytes]
+_GREY, _RGB, _PALETTE, _GREY_ALPHA, _RGBA = 0, 2, 3, 4, 6
+_CHANNELS = {_GREY: 1, _RGB: 3, _PALETTE: 1, _GREY_ALPHA: 2, _RGBA: 4}
+_DEPTHS = {_GREY: (1, 2, 4, 8, 16), _RGB: (8, 16), _PALETTE: (1, 2, 4, 8), _GREY_ALPHA: (8, 16), _RGBA: (8, 16)}
+_HEADER, _CHUNK_START = struct.Struct(">IIBBBBB"), struct.Struct(">I4s")
+_NODATA_TEXT = f"{NODATA_KEY}\0".encode()
+_UP_FILTER = 2
+# libpng decodes this many bytes in about the time that loading Numba takes.
+_BYTES_BEFORE_NUMBA = 2**26
+_bytes_decoded = 0
+
 
 class Png(NamedTuple):
+    """What a PNG holds."""
+
+    # HxW, or HxWxC with any alpha last. Grey of one bit is bools.
     samples: np.ndarray
-    palette: np.ndarray | None
-    nodata: int | None
-    clear_value: int | None
+    # Nx3, if the samples are indices.
+    palette: np.ndarray | None = None
+    # The value that a text chunk names as nodata.
+    nodata: int | None = None
+    # The one grey that is shown as transparent.
+    clear_value: int | None = None
+
+
+class _Header(NamedTuple):
+    width: int
+    height: int
+    bits: int
+    colour_type: int
+    compression: int = 0
+    filtering: int = 0
+    interlaced: int = 0
 
 
 def read_png(data: bytes) -> Png:
-    samples, palette = decode_png(data)
-    named = dict(chunks(data)) if b"tEXt" in data or b"tRNS" in data else {}
-    key, _, text = named.get(b"tEXt", b"").partition(b"\0")
-    clear = int.from_bytes(named[b"tRNS"]) if b"tRNS" in named and samples.ndim == 2 and palette is None else None
-    return Png(samples, palette, int(text) if key == NODATA_KEY.encode() and text.isdigit() else None, clear)
+    """Decode a PNG, with every checksum checked."""
+    parts = chunks(data)
+    named = dict(parts)
+    header = _read_header(named.get(b"IHDR", b""))
+    if b"acTL" in named:
+        raise DataError("is an animation. Save one image a file.")
+    try:
+        samples = _decode(header, b"".join([body for kind, body in parts if kind == b"IDAT"]))
+    except (RuntimeError, ValueError):
+        raise DataError("holds damaged PNG data. Save or fetch it again.") from None
 
-
-def chunks(data: bytes) -> Iterator[tuple[bytes, bytes]]:
-    """The kind and the body of each chunk, checked."""
-    at, kind = len(SIGNATURE), b""
-    while kind != b"IEND":
-        size, kind = int.from_bytes(data[at : at + 4]), data[at + 4 : at + 8]
-        end = at + 8 + size
-        if end + 4 > len(data):
-            raise DataError("is cut short. Save or fetch it again.")
-        if imagecodecs.deflate_crc32(data[at + 4 : end]) != int.from_bytes(data[end : end + 4]):
-            raise DataError("is damaged (a checksum inside it fails). Save or fetch it again.")
-        yield kind, data[at + 8 : end]
-        at = end + 4
-
-
-def assemble(parts: list[tuple[bytes, bytes]]) -> bytes:
-    pieces = [SIGNATURE]
-    for kind, body in parts:
-        named = kind + body
-        pieces += [len(body).to_bytes(4), named, imagecodecs.deflate_crc32(named).to_bytes(4)]
-    return b"".join(pieces)
+    if header.colour_type == _PALETTE:
+        table = np.frombuffer(named.get(b"PLTE", b""), np.uint8)
+        return Png(samples, palette=table[: len(table) // 3 * 3].reshape(-1, 3))
+    if header.bits == 1:
+        return Png(samples.view(bool))
+    if header.bits < 8:
+        return Png(samples * np.uint8(255 // (2**header.bits - 1)))
+    text, clear = named.get(b"tEXt", b""), named.get(b"tRNS")
+    nodata = text.removeprefix(_NODATA_TEXT)
+    return Png(
+        samples,
+        nodata=int(nodata) if text.startswith(_NODATA_TEXT) and nodata.isdigit() and len(nodata) < 6 else None,
+        clear_value=int.from_bytes(clear[:2]) if clear and header.colour_type == _GREY else None,
+    )
 
 
 def decode_png(data: bytes) -> tuple[np.ndarray, np.ndarray | None]:
     """The stored samples, and the palette if they are indices."""
-    parts = list(chunks(data))
-    named = dict(parts)
-    try:
-        width, height, bits, colour, _, _, interlace = _HEADER.unpack(named[b"IHDR"])
-        line = (width * _CHANNELS[colour] * bits + 7) // 8 + 1
-    except (KeyError, struct.error):
-        raise DataError("has a damaged PNG header. Save or fetch it again.") from None
-    check_pixels(width, height)
-    if b"acTL" in named:
-        raise DataError("is an animation. Save one image a file.")
-    # Inflating is most of the time that libpng takes on a mask, and libdeflate does it much faster.
-    # libpng gets the lines uncompressed, with a palette image relabelled grey so that it keeps the indices.
-    unfilter = partial(_unfilter, width, bits, _GREY if colour == _PALETTE else colour, interlace)
-    packed = b"".join(body for kind, body in parts if kind == b"IDAT")
-    try:
-        lines = imagecodecs.deflate_decode(packed, out=height * line + (16 * height + 64) * interlace)
-        if bits == 8 and not interlace:
-            shape = (height, width) if _CHANNELS[colour] == 1 else (height, width, _CHANNELS[colour])
-            samples = _unfilter_between_margins(np.frombuffer(lines, np.uint8).reshape(height, line), shape, unfilter)
-        else:
-            samples = unfilter(height, lines)
-    except (RuntimeError, ValueError):
-        raise DataError("holds damaged PNG data. Save or fetch it again.") from None
-    if colour != _PALETTE:
-        return (samples != 0 if bits == 1 else samples), None
-    if bits < 8:
-        samples //= 255 // (2**bits - 1)
-    table = np.frombuffer(named.get(b"PLTE", b""), np.uint8)
-    return samples, table[: len(table) // 3 * 3].reshape(-1, 3)
+    return read_png(data)[:2]
 
 
 def encode_png(samples: np.ndarray, nodata: int | None = None) -> bytes:
-    """A grey or RGB PNG of a mask of bools, uint8 or uint16."""
+    """A grey or RGB PNG of bools, uint8 or uint16. On masks it is several times as fast as libpng."""
     height, width = samples.shape[:2]
-    wide = samples.dtype.itemsize == 2
-    flat = np.ascontiguousarray(samples, ">u2" if wide else np.uint8).view(np.uint8).reshape(height, -1)
-    # Each line is stored as its difference from the one above (filter 2), which leaves a mask mostly zeros.
-    lines = np.full((height, flat.shape[1] + 1), 2, np.uint8)
-    lines[0, 1:] = flat[0]
-    np.subtract(flat[1:], flat[:-1], out=lines[1:, 1:])
-    header = _HEADER.pack(width, height, 16 if wide else 8, 2 if samples.ndim == 3 else _GREY, 0, 0, 0)
-    packed = imagecodecs.deflate_encode(lines.ravel(), level=1)
-    tags = [] if nodata is None else [(b"tEXt", f"{NODATA_KEY}\0{nodata}".encode())]
-    return assemble([(b"IHDR", header), *tags, (b"IDAT", packed), (b"IEND", b"")])
+    is_wide = samples.dtype.itemsize == 2
+    rows = np.ascontiguousarray(samples, ">u2" if is_wide else np.uint8).view(np.uint8).reshape(height, -1)
+    # Each row is stored as its difference from the one above, which leaves a mask mostly zeros.
+    filtered = np.full((height, rows.shape[1] + 1), _UP_FILTER, np.uint8)
+    filtered[0, 1:] = rows[0]
+    np.subtract(rows[1:], rows[:-1], out=filtered[1:, 1:])
+    header = _Header(width, height, 16 if is_wide else 8, _RGB if samples.ndim == 3 else _GREY)
+    tags = [] if nodata is None else [(b"tEXt", _NODATA_TEXT + str(nodata).encode())]
+    return _file(header, imagecodecs.deflate_encode(filtered.ravel(), level=1), tags)
 
 
-def _unfilter(width: int, bits: int, colour: int, interlace: int, height: int, lines: Any, out: Any = None) -> Any:
-    header = _HEADER.pack(width, height, bits, colour, 0, 0, interlace)
-    stored = imagecodecs.deflate_encode(lines, level=0)
-    return imagecodecs.png_decode(assemble([(b"IHDR", header), (b"IDAT", stored), (b"IEND", b"")]), out=out)
+def chunks(data: bytes) -> list[Chunk]:
+    """The kind and the body of each chunk, checked."""
+    found, at, kind = [], len(SIGNATURE), b""
+    while kind != b"IEND":
+        size, kind = _CHUNK_START.unpack_from(data, at) if at + 8 <= len(data) else (0, b"")
+        end = at + 8 + size
+        if end + 4 > len(data):
+            raise DataError("is cut short. Save or fetch it again.")
+        if zlib.crc32(data[at + 4 : end]) != int.from_bytes(data[end : end + 4]):
+            raise DataError("is damaged (a checksum inside it fails). Save or fetch it again.")
+        found.append((kind, data[at + 8 : end]))
+        at = end + 4
+    return found
 
 
-def _unfilter_between_margins(lines: np.ndarray, shape: tuple[int, ...], unfilter: Callable[..., Any]) -> np.ndarray:
-    """Writers leave the blank lines above and below a mask's objects unfiltered, so those need no decoding."""
-    filters = lines[:, 0].tobytes()
-    # The first filtered line may refer to the one above it.
-    top, bottom = max(len(filters) - len(filters.lstrip(b"\0")) - 1, 0), len(filters.rstrip(b"\0"))
-    samples = np.empty(shape, np.uint8) if bottom - top == len(lines) else lines[:, 1:].copy().reshape(shape)
-    if bottom:
-        unfilter(bottom - top, lines[top:bottom].ravel(), samples[top:bottom])
-    return samples
+def assemble(parts: list[Chunk]) -> bytes:
+    """A file of these chunks."""
+    pieces = [SIGNATURE]
+    for kind, body in parts:
+        pieces += [len(body).to_bytes(4), kind, body, zlib.crc32(body, zlib.crc32(kind)).to_bytes(4)]
+    return b"".join(pieces)
+
+
+def _file(header: _Header, compressed: bytes, tags: list[Chunk]) -> bytes:
+    return assemble([(b"IHDR", _HEADER.pack(*header)), *tags, (b"IDAT", compressed), (b"IEND", b"")])
+
+
+def _read_header(body: bytes) -> _Header:
+    header = _Header(*_HEADER.unpack(body)) if len(body) == _HEADER.size else None
+    if header is None or header.bits not in _DEPTHS.get(header.colour_type, ()):
+        raise DataError("has a damaged PNG header. Save or fetch it again.")
+    check_pixels(header.width, header.height)
+    return header
+
+
+def _decode(header: _Header, compressed: bytes) -> np.ndarray:
+    """The samples as uint8 or uint16, not scaled. Damaged data raises a RuntimeError or a ValueError."""
+    if header.interlaced:
+        return _decode_by_libpng(header, compressed)
+    width, height, bits, channels = header.width, header.height, header.bits, _CHANNELS[header.colour_type]
+    filtered = np.empty(height * (1 + (width * channels * bits + 7) // 8), np.uint8)
+    if len(imagecodecs.deflate_decode(compressed, out=filtered)) != len(filtered):
+        raise ValueError("too few rows")
+    if not _is_worth_numba(len(filtered)):
+        return _decode_by_libpng(header, compressed)
+    from segdata.masks.unfiltering import unfilter
+
+    rows, is_sound = unfilter(filtered, height, max(channels * bits // 8, 1))
+    if not is_sound:
+        raise ValueError("an unknown filter")
+    if bits < 8:
+        return np.ascontiguousarray(_samples_in_byte(bits).take(rows).view(np.uint8)[:, :width])
+    samples = rows.view(">u2").astype(np.uint16) if bits == 16 else rows
+    return samples if channels == 1 else samples.reshape(height, width, channels)
+
+
+def _is_worth_numba(size: int) -> bool:
+    global _bytes_decoded
+    _bytes_decoded += size
+    return _bytes_decoded > _BYTES_BEFORE_NUMBA or "numba" in sys.modules
+
+
+def _decode_by_libpng(header: _Header, compressed: bytes) -> np.ndarray:
+    """A palette image is relabelled as grey, or libpng would give its colours. Its scaling to 8 bits is undone."""
+    if header.colour_type == _PALETTE:
+        header = header._replace(colour_type=_GREY)
+    samples = imagecodecs.png_decode(_file(header, compressed, []))
+    return samples >> (8 - header.bits) if header.bits < 8 else samples
+
+
+@cache
+def _samples_in_byte(bits: int) -> np.ndarray:
+    """For each byte, the samples that are packed in it, as the bytes of one integer."""
+    shifts = np.arange(8 - bits, -1, -bits, dtype=np.uint8)
+    samples = np.arange(256, dtype=np.uint8)[:, None] >> shifts & (2**bits - 1)
+    return samples.view(f"u{len(shifts)}").ravel()
