@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
-from segdata.common.tables import Bar, Chart, Curve, Gallery, percent
+from segdata.common.tables import Bar, Chart, Curve, Gallery, View, percent
 from segdata.metrics.groups import Result
 from segdata.metrics.registry import titles_of
 from segdata.metrics.rows import Row, by_seed, by_shots
@@ -32,15 +32,12 @@ class _Example(NamedTuple):
     box: tuple[int, int, int, int] | None = None
 
 
-def write_score_page(run: Run, path: PathLike) -> None:
-    """Write the report, as one file that fetches nothing."""
-    scored = run.scored
+def write_score_page(scored: Scored, path: PathLike, run: Run | None = None) -> None:
+    """Write the report, as one file that fetches nothing. Without the run's files, it has no pictures."""
+    if isinstance(scored, Run):  # until commands/score.py has moved
+        scored, run = scored.scored, scored
     views, ranked = declared_views(scored.result), _ranked(scored)
-    examples = _worst_and_best(scored, ranked)
-    rows = {row.key: row for row in scored.rows}
-    for gallery in (view for view in views if isinstance(view, Gallery)):
-        crops = [crop for crop in gallery.crops if crop.key in rows][:EXAMPLES]
-        examples[gallery.title] = [_Example(rows[crop.key], crop.caption, crop.box) for crop in crops]
+    examples = _worst_and_best(scored, ranked) | _declared_examples(scored, views)
     charts = [*_score_charts(scored.result), *(view for view in views if isinstance(view, Chart) and view.bars)]
     write_page(
         "score.html",
@@ -50,7 +47,7 @@ def write_score_page(run: Run, path: PathLike) -> None:
         remarks=score_remarks(scored.result),
         charts=[*charts, _histogram(ranked, scored.metric.IMAGE_SCORE)],
         curves=[view for view in views if isinstance(view, Curve)],
-        galleries=_galleries(run, examples),
+        galleries=[] if run is None else _galleries(run, examples),
         tables=further_tables(scored.result),
         signature=scored.result["signature"],
     )
@@ -99,6 +96,16 @@ def _worst_and_best(scored: Scored, ranked: Sequence[tuple[float, Row]]) -> dict
         "Worst images": [example(*pair) for pair in worst],
         "Best images": [example(*pair) for pair in best[:EXAMPLES]],
     }
+
+
+def _declared_examples(scored: Scored, views: Sequence[View]) -> dict[str, list[_Example]]:
+    rows = {row.key: row for row in scored.rows}
+    examples = {}
+    for view in views:
+        if isinstance(view, Gallery):
+            crops = [crop for crop in view.crops if crop.key in rows][:EXAMPLES]
+            examples[view.title] = [_Example(rows[crop.key], crop.caption, crop.box) for crop in crops]
+    return examples
 
 
 def _galleries(run: Run, examples: dict[str, list[_Example]]) -> list[CardGroup]:

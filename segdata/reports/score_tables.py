@@ -150,31 +150,3 @@ def _p_value(value: float | None) -> Figure:
     if value is None:
         return Figure("")
     return Figure("<0.001" if value < 0.001 else f"{value:.3f}")
-
-
-# Until commands/score.py and commands/compare.py have moved.
-def breakdowns(result: Result) -> dict[str, Table]:
-    return {}
-
-
-comparison_tables = breakdowns
-
-
-def terminal_text(result: Result, tables: object) -> str:
-    return comparison_text(result) if "system_differences" in result else score_text(result)
-
-
-def paper_table(result: Result) -> Table:
-    return score_table(result)
-
-
-def published_beside(result: Result, published: list[Result]) -> list[Result]:
-    """The published figures for the same data, protocol and definitions."""
-    stated = result | result["system"]
-    return [
-        {"system": entry["system"], "scores": entry["scores"]}
-        for entry in published
-        if result["complete"]
-        and all(stated.get(key) == value for key, value in entry["when"].items())
-        and sections(entry["scores"]).keys() & sections(result).keys()
-    ]
