@@ -1,34 +1,40 @@
-"""Getting at prepared datasets: `load`, `list` and `remove`."""
+"""Opening a dataset by name. One that is prepared is read from the store alone; only a first use builds."""
 
-from segdata.common.workers import Workers
 from segdata.errors import DataError, say
-from segdata.store.paths import dataset_folder
-from segdata.store.reading import Prepared, read_manifest
+from segdata.store.manifest import unmade_config
+from segdata.store.reading import Prepared, find_prepared, read_manifest
 
-
-def find_prepared(dataset: str, config: str | None = None) -> Prepared | None:
-    manifest = read_manifest(dataset)
-    if manifest is None or (config or manifest.default_config) not in manifest.configs:
-        return None
-    return Prepared(dataset_folder(dataset), manifest, config or manifest.default_config)
+__all__ = ["find_prepared", "open_prepared", "why_unscorable"]
 
 
 def open_prepared(dataset: str, config: str | None = None, for_scoring: bool = False) -> Prepared:
     """A config from the store. It is prepared on first use, and never rebuilt."""
-    if found := find_prepared(dataset, config):
-        return found
-    # Imported here as they bring in `datasets`, which takes longer than most scoring.
-    from segdata.preparing.builder import unmade_config
-    from segdata.preparing.building import prepare_unlinked
+    found = find_prepared(dataset, config)
+    if found is None:
+        _prepare_for_first_use(dataset, config, for_scoring)
+        found = find_prepared(dataset, config)
+    if found is None:
+        manifest = read_manifest(dataset)
+        raise DataError(unmade_config(dataset, config or "default", manifest.configs if manifest else {}))
+    return found
+
+
+def why_unscorable(dataset: str, split: str) -> str | None:
+    """What the dataset's builder says of a split that has no masks. Asking is slow, as it imports `datasets`."""
+    from segdata.preparing.registry import find_builder
+
+    return find_builder(dataset).UNSCORABLE.get(split)
+
+
+def _prepare_for_first_use(dataset: str, config: str | None, for_scoring: bool) -> None:
+    from segdata.preparing.building import Request, build_into_store
     from segdata.preparing.registry import find_builder
 
     builder = find_builder(dataset)
     wanted = builder.resolve_config(config)
-    if not (read_manifest(dataset) and (builder.JOINT_CONFIGS or dataset != builder.NAME)):
-        say(f"Preparing {dataset}{f' {wanted}' * (len(builder.CONFIGS) > 1 and bool(wanted))} for its first use.")
-        options = builder.SCORING_OPTIONS if for_scoring else {}
-        prepare_unlinked(dataset, config, None, None, None, False, Workers(), options)
-    if found := find_prepared(dataset, config):
-        return found
-    manifest = read_manifest(dataset)
-    raise DataError(unmade_config(dataset, config or "default", manifest.configs if manifest else {}))
+    # Preparing these again would replace the configs that they have, or would need the user's sources.
+    if read_manifest(dataset) and (builder.JOINT_CONFIGS or dataset != builder.NAME):
+        return
+    named = f"{dataset} {wanted}" if wanted and len(builder.CONFIGS) > 1 else dataset
+    say(f"Preparing {named} for its first use.")
+    build_into_store(Request(dataset, config, options=builder.SCORING_OPTIONS if for_scoring else {}))

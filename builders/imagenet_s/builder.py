@@ -51,6 +51,7 @@ class ImagenetS(Builder):
         "wnid": datasets.Value("string"),
     }
     OPTIONS = Options
+    SLOW_PLAN = True
     SCORING_OPTIONS: ClassVar[dict[str, Any]] = {"masks_only": True}
     UNSCORABLE: ClassVar[dict[str, str]] = {
         "test": "The masks of ImageNet-S `test` are not public, and its server has closed. Score `validation`.",
@@ -122,7 +123,7 @@ class ImagenetS(Builder):
                 "differ in size from their photos. This ImageNet is a resized copy.",
             )
 
-        return Plan(config, dict(samples), convert, rule, supersets=("train",), check=check)
+        return Plan(config, dict(samples), convert, rule, parts={"train_semi": "train"}, check=check)
 
     @classmethod
     def standin(cls, folder: Path) -> StandIn:

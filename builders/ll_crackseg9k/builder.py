@@ -37,6 +37,7 @@ class LlCrackseg9k(Builder):
     CONFIGS = ("rebuilt", "original")
     FEATURES = PAIR_FEATURES | {"source": datasets.Value("string"), "photo": datasets.Value("string")}
     OPTIONS = Options
+    SLOW_PLAN = True
 
     @classmethod
     def locate(cls, job: Job) -> Volumes | CrackFiles:

@@ -10,11 +10,10 @@ from typing import Annotated, Any
 from segdata.baselines import darkness_filter
 from segdata.commands.score import score
 from segdata.commands.show import show
-from segdata.common.workers import Workers
 from segdata.errors import UsageError, say
 from segdata.masks.png import encode_png
 from segdata.options import ARGUMENT, PathLike
-from segdata.preparing.building import prepare_unlinked
+from segdata.preparing.building import Request, build_into_store
 from segdata.preparing.registry import builder_names, find_builder
 from segdata.reports.formats import as_text
 from segdata.reports.score_tables import score_table, title
@@ -43,7 +42,7 @@ def demo(dir: Annotated[PathLike, ARGUMENT] = "segdata-demo") -> dict[str, Any]:
                 continue
             options = dict(standin.prepare_options)
             config = options.pop("config", None)
-            prepare_unlinked(dataset, config, standin.source, None, name, True, Workers(), options)
+            build_into_store(Request(dataset, config, [standin.source], name=name, options=options, replace=True))
             show(name, folder / f"{dataset}-data.html", config)
             predictions, options = standin.predictions, standin.score_options
             if dataset == _FEW_SHOT:

@@ -1,40 +1,96 @@
 """Show the datasets and the metrics."""
 
-from typing import Any
+import builtins
+from typing import TypedDict
 
-from segdata.commands.link import metric_scripts
+from segdata.common.tables import Figure, Table
 from segdata.common.wording import human_size
-from segdata.reports.formats import Figure, Table, as_text
+from segdata.metrics.registry import metric_names
+from segdata.preparing.registry import builder_names, find_builder
+from segdata.reports.formats import as_text
 from segdata.store.paths import dataset_folder, prepared_names
-from segdata.store.reading import DamagedStore, read_manifest
+from segdata.store.reading import DamagedStore, Prepared, read_manifest
 
 
-def list() -> dict[str, Any]:
-    """Every dataset, with its prepared configs, size on disk and licence, and every metric."""
-    from segdata.preparing.registry import builder_names, find_builder
-
-    found = []
-    for name in sorted({*builder_names(), *prepared_names()}):
-        try:
-            manifest, damaged = read_manifest(name), False
-        except DamagedStore:
-            manifest, damaged = None, True
-        held = manifest.configs if manifest else {}
-        entry = {"name": name, "prepared": bool(held), "damaged": damaged, "prepared_configs": [*held]}
-        entry["incomplete"] = [config for config, record in held.items() if not record.complete]
-        entry["bytes"] = sum(path.stat().st_size for path in dataset_folder(name).rglob("*") if path.is_file())
-        builder = find_builder(name) if name in builder_names() else None
-        entry["configs"] = [*(builder.CONFIGS if builder else held)]
-        found.append(entry | {"license": builder.LICENSE if builder else "your own data"})
-    return {"datasets": found, "metrics": [*metric_scripts()]}
+class ListedDataset(TypedDict):
+    name: str
+    configs: builtins.list[str]
+    prepared: bool
+    prepared_configs: builtins.list[str]
+    # The prepared configs that are not the whole benchmark, and those whose source has changed since.
+    incomplete: builtins.list[str]
+    stale: builtins.list[str]
+    damaged: bool
+    bytes: int
+    license: str
 
 
-def render(result: dict[str, Any]) -> str:
-    rows = []
-    for held in result["datasets"]:
-        ready = [config + " (incomplete)" * (config in held["incomplete"]) for config in held["prepared_configs"]]
-        state = "damaged" if held["damaged"] else ", ".join(ready).replace("default", "yes") or "no"
-        size = Figure(human_size(held["bytes"]) if held["bytes"] else "")
-        rows.append([held["name"], ", ".join(held["configs"]), state, size, held["license"]])
-    table = as_text(Table(["Dataset", "Configs", "Prepared", "Size", "Licence"], rows))
-    return f"{table}\n\nMetrics: {', '.join(result['metrics'])}"
+class ListResult(TypedDict):
+    datasets: builtins.list[ListedDataset]
+    metrics: builtins.list[str]
+
+
+def list() -> ListResult:
+    """Show every dataset, with its prepared configs, its size on disk and its licence, and every metric.
+
+    Returns:
+        The datasets and the names of the metrics.
+
+    Example:
+        >>> "semantic_eval" in segdata.list()["metrics"]
+        True
+    """
+    names = sorted({*builder_names(), *prepared_names()})
+    return {"datasets": [_listed(name) for name in names], "metrics": metric_names()}
+
+
+def _listed(name: str) -> ListedDataset:
+    try:
+        manifest, damaged = read_manifest(name), False
+    except DamagedStore:
+        manifest, damaged = None, True
+    folder = dataset_folder(name)
+    prepared = [Prepared(folder, manifest, config) for config in manifest.configs] if manifest else []
+    prepared_configs = [data.config for data in prepared]
+    builder = find_builder(name) if name in builder_names() else None
+    files = folder.rglob("*") if prepared or damaged else []
+    return {
+        "name": name,
+        "configs": [*builder.CONFIGS] if builder else prepared_configs,
+        "prepared": bool(prepared),
+        "prepared_configs": prepared_configs,
+        "incomplete": [data.config for data in prepared if not data.record.complete],
+        "stale": [data.config for data in prepared if data.stale_warning()],
+        "damaged": damaged,
+        "bytes": sum(path.stat().st_size for path in files if path.is_file()),
+        "license": builder.LICENSE if builder else "your own data",
+    }
+
+
+def render(result: ListResult) -> str:
+    rows = [
+        [
+            dataset["name"],
+            ", ".join(dataset["configs"]),
+            _state(dataset),
+            Figure(human_size(dataset["bytes"]) if dataset["bytes"] else ""),
+            dataset["license"],
+        ]
+        for dataset in result["datasets"]
+    ]
+    notes = []
+    if any(dataset["stale"] for dataset in result["datasets"]):
+        notes.append("A stale dataset's source has changed since it was prepared. `segdata prepare NAME` updates it.")
+    table = Table(["Dataset", "Configs", "Prepared", "Size", "Licence"], rows, notes)
+    return f"{as_text(table)}\n\nMetrics: {', '.join(result['metrics'])}"
+
+
+def _state(dataset: ListedDataset) -> str:
+    if dataset["damaged"]:
+        return "damaged"
+    shown = []
+    for config in dataset["prepared_configs"]:
+        faults = {"incomplete": dataset["incomplete"], "stale": dataset["stale"]}
+        remarks = "".join(f" ({fault})" for fault, configs in faults.items() if config in configs)
+        shown.append(("yes" if config == "default" else config) + remarks)
+    return ", ".join(shown) or "no"

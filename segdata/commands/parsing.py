@@ -31,7 +31,7 @@ def parse(
         for title, options in extra_options(_peek(words, list(parameters))).items():
             for parameter in _declared_parameters(title, options):
                 parameters.setdefault(parameter.name, parameter)
-    as_json = Annotated[bool, Parameter(negative=(), help="Print one JSON object.")]
+    as_json = Annotated[bool, Parameter(negative=(), show_default=False, help="Print one JSON object.")]
     parameters["json"] = inspect.Parameter("json", _KEYWORD, default=False, annotation=as_json)
 
     def command(**keywords: Any) -> None:
@@ -119,7 +119,8 @@ def _settings(kind: Any, default: Any) -> Parameter:
         consume_multiple=1 if typing.get_origin(kind) is list else None,
         allow_repeating=True,
         json_list=False,
-        # Only a switch that is on by default needs its --no- form.
-        negative=None if default is True else (),
+        # A switch that is off by default needs no --no- form.
+        negative=None if kind is bool and default is not False else (),
+        negative_none=(),
         show_default=default is not None and default is not False,
     )

@@ -1,15 +1,48 @@
 """Fetch or find a dataset, check it and store it."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal, TypedDict
 
 from segdata.commands.link import link
+from segdata.common.digests import json_digest
+from segdata.common.tables import Table, percent, whole
 from segdata.common.workers import Workers
 from segdata.errors import SegdataError, warn
-from segdata.options import Names, Paths
-from segdata.preparing.building import prepare_unlinked
+from segdata.options import Names, Paths, as_list
+from segdata.preparing.building import Request, build_into_store
+from segdata.preparing.findings import FindingDict
 from segdata.preparing.registry import find_builder
-from segdata.reports.formats import Table, as_text, percent, whole
+from segdata.reports.formats import as_text
+from segdata.store.manifest import ConfigRecord
+from segdata.store.paths import dataset_folder
+
+
+class SplitSummary(TypedDict):
+    rows: int
+    expected: int | None
+    photos: int
+    masks: int
+    digest: str
+    foreground_share: float | None
+
+
+class ConfigSummary(TypedDict):
+    recipe: str
+    complete: bool
+    caveats: list[str]
+    notes: list[str]
+    downloads: dict[str, str]
+    splits: dict[str, SplitSummary]
+    digest: str
+
+
+class PrepareResult(TypedDict):
+    dataset: str
+    path: str
+    default_config: str | None
+    status: Literal["prepared", "unchanged"]
+    configs: dict[str, ConfigSummary]
+    findings: list[FindingDict]
 
 
 def prepare(
@@ -20,42 +53,82 @@ def prepare(
     *,
     name: str | None = None,
     replace: bool = False,
+    reset: Names | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
     **options: Any,
-) -> dict[str, Any]:
+) -> PrepareResult:
     """Fetch or find a dataset, check it, store it, and link it under ./segdata/.
 
-    source: folders, archives or files that you already have. name: prepare your own data under this name.
-    replace: allow a change that drops or moves rows. Other keywords are the dataset's own options.
-    What is not given is taken from the last `prepare`.
+    What is not given is taken from the last `prepare` of this dataset. Nothing is rebuilt if nothing has changed.
+
+    Args:
+        dataset: A name from `segdata list`, or `folder` for your own photos and masks.
+        config: Which of the dataset's configs to prepare.
+        source: Folders, archives or files that you already have. They are read in place, and never changed.
+        splits: Prepare only these splits.
+        name: Prepare the source as your own data, under this name.
+        replace: Allow a change that drops prepared rows, or moves them between splits.
+        reset: Options that an earlier `prepare` gave, and that this one should forget.
+        workers: The number of threads. By default, one for each core.
+        scheduler: The address of a Dask cluster whose workers see the same files.
+        **options: The dataset's own options, which `segdata prepare DATASET --help` lists.
+
+    Returns:
+        The rows, masks and digest of each split of each config, and what validation found.
+
+    Example:
+        >>> segdata.prepare("folder", source="my_data", name="walls")["status"]
+        'prepared'
     """
-    result = prepare_unlinked(dataset, config, source, splits, name, replace, Workers(workers, scheduler), options)
+    built = build_into_store(
+        Request(
+            dataset=dataset,
+            config=config,
+            sources=as_list(source),
+            splits=as_list(splits),
+            name=name,
+            options=options,
+            reset=as_list(reset),
+            replace=replace,
+            workers=Workers(workers, scheduler),
+        )
+    )
+    manifest = built.manifest
     try:
         link()
     except SegdataError as error:
-        warn(f"{result['dataset']} is prepared, and segdata.load finds it, but a link is missing. {error}")
-    return result
+        warn(f"{manifest.name} is prepared, and segdata.load finds it, but a link is missing. {error}")
+    return {
+        "dataset": manifest.name,
+        "path": str(dataset_folder(manifest.name)),
+        "default_config": manifest.default_config if manifest.default_config in manifest.configs else None,
+        "status": "prepared" if built.changed else "unchanged",
+        "configs": {key: _summary(record) for key, record in built.configs.items()},
+        "findings": built.report.as_dicts(),
+    }
 
 
-def render(result: dict[str, Any]) -> str:
-    name = result["dataset"]
-    parts = [f"{name} is {'prepared' if result['status'] == 'prepared' else 'up to date'} in {result['path']}"]
-    for config, held in result["configs"].items():
-        rows = [
-            [
-                split,
-                *(whole(counts[key]) for key in ("rows", "photos", "masks")),
-                percent(counts["foreground_share"]),
-            ]
-            for split, counts in held["splits"].items()
-        ]
-        table = Table(["Split", "Rows", "Photos", "Masks", "Foreground (%)"], rows, held["caveats"] + held["notes"])
-        named = "" if config == result["default_config"] else f', "{config}"'
-        state = "" if held["complete"] else "  (INCOMPLETE: not the whole benchmark)"
-        label = "" if config == "default" else f"{config}: "
-        parts.append(f'{label}load_dataset("segdata/{name}"{named}){state}\n{as_text(table)}')
-    return "\n\n".join(parts)
+def _summary(record: ConfigRecord) -> ConfigSummary:
+    return {
+        "recipe": record.recipe,
+        "complete": record.complete,
+        "caveats": record.caveats,
+        "notes": record.notes,
+        "downloads": record.downloads,
+        "splits": {
+            name: {
+                "rows": split.rows,
+                "expected": split.expected,
+                "photos": split.photos,
+                "masks": split.masks,
+                "digest": split.digest,
+                "foreground_share": record.foreground_share(name),
+            }
+            for name, split in record.splits.items()
+        },
+        "digest": json_digest({name: split.digest for name, split in record.splits.items()}),
+    }
 
 
 def extra_options(given: Mapping[str, Any]) -> dict[str, type]:
@@ -64,3 +137,23 @@ def extra_options(given: Mapping[str, Any]) -> dict[str, type]:
         return {}
     builder = find_builder(given["dataset"], has_source="source" in given)
     return {f"Options of {builder.NAME}": builder.OPTIONS}
+
+
+def render(result: PrepareResult) -> str:
+    name, default = result["dataset"], result["default_config"]
+    parts = [f"{name} is {'prepared' if result['status'] == 'prepared' else 'up to date'} in {result['path']}"]
+    said: list[str] = []
+    for config in sorted(result["configs"], key=lambda config: config != default):
+        summary = result["configs"][config]
+        rows = [
+            [split, whole(held["rows"]), whole(held["photos"]), whole(held["masks"]), percent(held["foreground_share"])]
+            for split, held in summary["splits"].items()
+        ]
+        remarks = [remark for remark in summary["caveats"] + summary["notes"] if remark not in said]
+        said += remarks
+        table = Table(["Split", "Rows", "Photos", "Masks", "Foreground (%)"], rows, remarks)
+        label = "" if config == "default" else f"{config}: "
+        argument = "" if config == default else f', "{config}"'
+        state = "" if summary["complete"] else "  (INCOMPLETE: not the whole benchmark)"
+        parts.append(f'{label}load_dataset("segdata/{name}"{argument}){state}\n{as_text(table)}')
+    return "\n\n".join(parts)

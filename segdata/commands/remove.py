@@ -1,26 +1,50 @@
 """Delete a prepared dataset."""
 
-import shutil
-from typing import Any
+from typing import TypedDict
 
 from segdata.errors import UsageError, require_choice
-from segdata.store.paths import dataset_folder, downloads_folder, prepared_names
+from segdata.preparing.registry import builder_names
+from segdata.store.downloads import delete_downloads
+from segdata.store.paths import dataset_folder, downloads_folder, holds_dataset, prepared_names
+from segdata.store.writing import delete_dataset
 
 
-def remove(dataset: str) -> dict[str, Any]:
-    """Delete a prepared dataset and segdata's downloads for it. Sources and the Hub's cache stay."""
-    from segdata.preparing.registry import builder_names
-    from segdata.store.writing import delete
+class RemoveResult(TypedDict):
+    dataset: str
+    # The folders from which segdata's files were deleted, and those that stay because they hold others.
+    removed: list[str]
+    kept: list[str]
 
-    folders = [folder for folder in (dataset_folder(dataset), downloads_folder(dataset)) if folder.exists()]
-    if not folders:
+
+def remove(dataset: str) -> RemoveResult:
+    """Delete a prepared dataset, with its cache of decoded pixels and segdata's downloads for it.
+
+    Only the files that segdata made are deleted. Your sources stay, and so do the caches of the Hub and of `datasets`.
+
+    Args:
+        dataset: A name from `segdata list`.
+
+    Returns:
+        The folders that were emptied of segdata's files, and those of them that hold other files too.
+
+    Example:
+        >>> segdata.remove("walls")["kept"]
+        []
+    """
+    removed = []
+    if holds_dataset(dataset_folder(dataset)):
+        delete_dataset(dataset)
+        removed.append(dataset_folder(dataset))
+    if delete_downloads(dataset):
+        removed.append(downloads_folder(dataset))
+    if not removed:
         require_choice("dataset", dataset, builder_names() + prepared_names())
         raise UsageError(f"{dataset} is not prepared, so there is nothing to remove.")
-    if dataset_folder(dataset) in folders:
-        delete(dataset)
-    shutil.rmtree(downloads_folder(dataset), ignore_errors=True)
-    return {"dataset": dataset, "removed": [str(folder) for folder in folders]}
+    kept = [folder for folder in (dataset_folder(dataset), downloads_folder(dataset)) if folder.exists()]
+    return {"dataset": dataset, "removed": list(map(str, removed)), "kept": list(map(str, kept))}
 
 
-def render(result: dict[str, Any]) -> str:
-    return "\n".join(f"Removed {folder}" for folder in result["removed"])
+def render(result: RemoveResult) -> str:
+    lines = [f"Removed {folder}" for folder in result["removed"] if folder not in result["kept"]]
+    lines += [f"Kept the files in {folder} that segdata cannot tell to be its own." for folder in result["kept"]]
+    return "\n".join([f"{result['dataset']} is removed.", *lines])

@@ -1,36 +1,43 @@
-"""Write a dataset's split by city or area to a file."""
+"""Write the split that segdata made for a dataset to a file."""
 
-from typing import Annotated, Any
+from typing import Annotated, TypedDict
 
-from segdata.errors import UsageError
-from segdata.files.output import write_whole
+from segdata.files.output import check_outputs, write_whole
 from segdata.opening import open_prepared
 from segdata.options import REQUIRED_FLAG, PathLike
-from segdata.splits.disjoint import Disjoint
-from segdata.splits.saved import BASIS, split_to_json
-from segdata.store.reading import Prepared
+from segdata.splits.saved import stored_split
 
 
-def save_split(dataset: str, out: Annotated[PathLike, REQUIRED_FLAG], config: str | None = None) -> dict[str, Any]:
-    """Write each tile's split and its city or area, for `prepare --split-file`."""
+class SaveSplitResult(TypedDict):
+    dataset: str
+    config: str
+    path: str
+    rows: dict[str, int]
+
+
+def save_split(dataset: str, out: Annotated[PathLike, REQUIRED_FLAG], config: str | None = None) -> SaveSplitResult:
+    """Write each row's split, and its city, area, block or scene, for `prepare --split-file`.
+
+    Args:
+        dataset: A dataset whose split segdata made.
+        out: The JSON file to write.
+        config: Which of its configs.
+
+    Returns:
+        The file's path, and the number of rows in each split.
+
+    Example:
+        >>> segdata.save_split("lots", "split.json")["path"]
+        'split.json'
+    """
+    check_outputs({"out": out})
     data = open_prepared(dataset, config)
+    check_outputs({"out": out}, data.files())
     path = write_whole(out, stored_split(data))
     rows = {split: held.rows for split, held in data.record.splits.items()}
     return {"dataset": dataset, "config": data.config, "path": str(path), "rows": rows}
 
 
-def stored_split(data: Prepared) -> str:
-    unit = data.record.scoring.unit
-    basis = next((note for note in data.record.notes if note.startswith(BASIS)), None)
-    if unit is None or basis is None:
-        raise UsageError(f"{data.name} {data.config} is not split by city or area, so it has no split to save.")
-    splits, groups = {}, {}
-    for split in data.record.splits:
-        for row in data.rows(split, ["id", unit]):
-            splits[row["id"]], groups[row["id"]] = split, row[unit]
-    return split_to_json(Disjoint(unit, basis.removeprefix(BASIS).removesuffix("."), splits, groups))
-
-
-def render(result: dict[str, Any]) -> str:
+def render(result: SaveSplitResult) -> str:
     sizes = ", ".join(f"{rows:,} {split}" for split, rows in result["rows"].items())
     return f"Wrote {result['config']} ({sizes}) to {result['path']}\nPrepare it again with --split-file."

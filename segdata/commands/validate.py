@@ -1,21 +1,29 @@
 """Check a prepared dataset, or a copy that you have."""
 
 from functools import partial
-from typing import Any
+from typing import Any, Literal, TypedDict
 
 from segdata.commands.prepare import extra_options as extra_options
 from segdata.common.workers import Workers
-from segdata.errors import UsageError
+from segdata.errors import DataError, UsageError
 from segdata.files.tree import Sources
-from segdata.masks.reading import decoding, open_image
-from segdata.options import Names, Paths, as_list, make_options
-from segdata.preparing.findings import Finding, Report
+from segdata.masks.pictures import decoding, open_image
+from segdata.options import Names, Paths, as_list, flag, make_options
+from segdata.preparing.findings import Finding, FindingDict, Report
 from segdata.preparing.plan import Job
 from segdata.preparing.registry import find_builder
-from segdata.preparing.samples import Converted
 from segdata.store.manifest import ConfigRecord
 from segdata.store.paths import dataset_folder
 from segdata.store.reading import REPAIR, Prepared, cell_bytes, read_manifest, shard_fault
+
+
+class ValidateResult(TypedDict):
+    dataset: str
+    checked: Literal["source", "store"]
+    ok: bool
+    complete: bool
+    rows: dict[str, dict[str, int]]
+    findings: list[FindingDict]
 
 
 def validate(
@@ -28,17 +36,37 @@ def validate(
     workers: int | None = None,
     scheduler: str | None = None,
     **options: Any,
-) -> dict[str, Any]:
-    """Every finding about the prepared dataset, or about `source`. `ok` is false if any is an error."""
+) -> ValidateResult:
+    """Check a prepared dataset, or a copy that you have, and change nothing.
+
+    Args:
+        dataset: A name from `segdata list`.
+        config: Check only this config.
+        source: Check these folders, archives or files as `prepare` would, in place of the store.
+        splits: Check only these splits.
+        name: The name of your own data.
+        workers: The number of threads. By default, one for each core.
+        scheduler: The address of a Dask cluster whose workers see the same files.
+        **options: The dataset's own options, which say how to read the source.
+
+    Returns:
+        Every finding, with its file and its severity. `ok` is false if any is an error.
+
+    Example:
+        >>> segdata.validate("folder", source="my_data", name="walls")["ok"]
+        True
+    """
     pool = Workers(workers, scheduler)
     if as_list(source):
-        builder = find_builder(dataset)
+        builder = find_builder(dataset, has_source=True)
         with Sources(source) as sources:
-            request = (builder.NAME, name or dataset, builder.resolve_config(config), as_list(splits))
-            job = Job(*request, make_options(builder.OPTIONS, options), sources, pool)
-            report, configs = job.report, builder.build(job, builder.locate(job), None)
+            chosen = make_options(builder.OPTIONS, options)
+            job = Job(
+                builder.NAME, name or dataset, builder.resolve_config(config), as_list(splits), chosen, sources, pool
+            )
+            report, configs = job.report, builder.build(job, builder.plan(job, builder.locate(job)), None)
     elif given := [key for key, value in options.items() if value is not None]:
-        raise UsageError(f"{given[0]} says how to read a source, and no --source is given.")
+        raise UsageError(f"{flag(given[0])} says how to read a source, and no --source is given.")
     else:
         report, configs = _check_store(name or dataset, config, as_list(splits), pool)
     return {
@@ -46,7 +74,7 @@ def validate(
         "checked": "source" if as_list(source) else "store",
         "ok": not report.broken,
         "complete": all(record.complete for record in configs.values()),
-        "rows": {key: {split: held.rows for split, held in r.splits.items()} for key, r in configs.items()},
+        "rows": {key: {split: held.rows for split, held in record.splits.items()} for key, record in configs.items()},
         "findings": report.as_dicts(),
     }
 
@@ -63,33 +91,46 @@ def _check_store(
         data = Prepared(dataset_folder(name), manifest, key)
         if not record.complete:
             report.warning("incomplete", f"{name} {key}", "is not the whole benchmark: its card has the counts.")
+        if stale := data.stale_warning():
+            report.warning("stale", f"{name} {key}", f"is stale. {stale}")
         for split in splits or record.splits:
-            shards = data.split(split).shards
-            faults = list(pool.map(partial(shard_fault, data.folder), shards, chunk=1))
-            for shard, fault in zip(shards, faults, strict=True):
-                if fault:
-                    report.error(f"{fault} file", str(data.folder / shard.file), f"is {fault}. {REPAIR}")
-            if not any(faults):
-                for findings in pool.map(_check_row, data.rows(split), f"{name} {split}", data.split(split).rows):
-                    report.findings += findings
+            _check_split(data, split, pool, report)
     return report, configs
+
+
+def _check_split(data: Prepared, split: str, pool: Workers, report: Report) -> None:
+    shards = data.split(split).shards
+    faults = list(pool.map(partial(shard_fault, data.folder), shards, chunk=1))
+    for shard, fault in zip(shards, faults, strict=True):
+        if fault:
+            report.error(f"{fault} file", str(data.folder / shard.file), f"is {fault}. {REPAIR}")
+    if not any(faults):
+        for findings in pool.map(_check_row, data.rows(split), f"{data.name} {split}", data.split(split).rows):
+            report.findings += findings
 
 
 def _check_row(row: dict[str, Any]) -> list[Finding]:
     """Photos that were left in their folders are not under the checksums, so every picture is decoded."""
-    checked = Converted(row, row["id"])
+    report = Report()
     for column, cell in row.items():
         if isinstance(cell, dict):
-            with checked.checking("unreadable picture", f"The {column} of {row['id']}"):
+            try:
                 data = cell_bytes(cell)
                 with decoding():
                     open_image(data).load()
-    return checked.report.findings
+            except DataError as error:
+                report.error("unreadable picture", f"The {column} of {row['id']}", str(error))
+    return report.findings
 
 
-def render(result: dict[str, Any]) -> str:
+def render(result: ValidateResult) -> str:
     report = Report([Finding(**finding) for finding in result["findings"]])
-    verdict = "broken" if not result["ok"] else "sound" if result["complete"] else "sound, and incomplete"
+    if not result["ok"]:
+        verdict = "broken"
+    elif any(finding.kind == "stale" for finding in report.findings):
+        verdict = "sound, but older than its source"
+    else:
+        verdict = "sound" if result["complete"] else "sound, and incomplete"
     counts = "; ".join(
         f"{config} ".removeprefix("default ") + ", ".join(f"{split} {rows:,}" for split, rows in splits.items())
         for config, splits in result["rows"].items()

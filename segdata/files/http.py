@@ -65,6 +65,11 @@ def download(
     return target
 
 
+def is_sound(path: Path, checksum: str | None, size: int | None) -> bool:
+    """Whether `download` would take this file as it is."""
+    return _Expected(checksum, size).is_met_by(path)
+
+
 @dataclass(frozen=True)
 class _Expected:
     checksum: str | None

@@ -6,10 +6,10 @@ from dataclasses import replace
 from segdata.files.entries import Entry
 
 # After the whole name, as in a.tif.aux.xml.
-_AFTER_NAME = (".aux.xml", ".msk")
+_AFTER_NAME = (".aux.xml", ".msk", ".ovr")
 _WORLD_FILES = (".tfw", ".tifw", ".tiffw", ".pgw", ".pngw", ".jgw", ".jpgw", ".jpegw", ".bpw", ".gfw", ".j2w", ".wld")
 # In place of the suffix, as in a.tfw.
-_AFTER_STEM = (*_WORLD_FILES, ".prj", ".shx", ".dbf", ".cpg")
+_AFTER_STEM = (*_WORLD_FILES, ".prj", ".shx", ".dbf", ".cpg", ".qix", ".sbn", ".sbx")
 
 
 def is_sidecar(entry: Entry) -> bool:

@@ -1,83 +1,102 @@
-"""`prepare`: from sources to a checked dataset in the store."""
+"""From sources to a checked dataset in the store."""
 
 import dataclasses
 import os
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
 
-from segdata.common.digests import json_digest
 from segdata.common.workers import Workers
-from segdata.errors import DataError, UsageError, warn
+from segdata.errors import DataError, UsageError, require_choice, warn
 from segdata.files.tree import Sources
-from segdata.options import as_list, declared, make_options
-from segdata.preparing.builder import Builder, unmade_config
+from segdata.metrics.registry import metric_names
+from segdata.options import declared, flag, make_options
+from segdata.preparing.builder import Builder
+from segdata.preparing.findings import Report
 from segdata.preparing.losses import refuse_losses
 from segdata.preparing.plan import Job
 from segdata.preparing.registry import builder_names, find_builder
-from segdata.store.card import foreground_share, render_card
-from segdata.store.manifest import ConfigRecord, Manifest
+from segdata.store.card import render_card
+from segdata.store.manifest import ConfigRecord, Manifest, unmade_config
 from segdata.store.paths import CARD, PACKAGE, dataset_folder
 from segdata.store.reading import DamagedStore, read_manifest, shard_fault
-from segdata.store.writing import commit, staging, sweep
+from segdata.store.writing import commit, delete_retired, require_free_or_ours, staging
 
 
-def prepare_unlinked(
-    dataset: str,
-    config: str | None,
-    source: Any,
-    splits: Any,
-    name: str | None,
-    replace: bool,
-    workers: Workers,
-    options: dict[str, Any],
-) -> dict[str, Any]:
-    builder = find_builder(dataset)
-    name = _checked_name(name or dataset, builder)
-    config = builder.resolve_config(config)
-    given = {key: value for key, value in options.items() if value is not None}
-    make_options(builder.OPTIONS, options)
+@dataclass
+class Request:
+    """What `prepare` was asked for. What is left empty is taken from the last `prepare`."""
+
+    dataset: str
+    config: str | None = None
+    sources: list[Any] = field(default_factory=list)
+    splits: list[str] = field(default_factory=list)
+    name: str | None = None
+    options: dict[str, Any] = field(default_factory=dict)
+    # The remembered options to forget. "splits" and "source" may be among them.
+    reset: list[str] = field(default_factory=list)
+    replace: bool = False
+    workers: Workers = field(default_factory=Workers)
+
+
+class Built(NamedTuple):
+    manifest: Manifest
+    # The configs that were asked for.
+    configs: dict[str, ConfigRecord]
+    changed: bool
+    report: Report
+
+
+def build_into_store(request: Request) -> Built:
+    """Prepare a dataset, unless the store holds it as it would come out."""
+    builder = find_builder(request.dataset, has_source=bool(request.sources))
+    name = _checked_name(request.name or request.dataset, builder)
+    config = builder.resolve_config(request.config)
+    make_options(builder.OPTIONS, request.options)
+    require_free_or_ours(name)
     with staging(name) as staged:
         previous = _previous(name, builder)
-        replaced = _replaced(previous, builder, config)
-        last = None if replace and as_list(source) else next(iter(replaced.values()), None)
-        paths, chosen = as_list(source), as_list(splits)
-        if last is not None:
-            if previous and not (paths or chosen or given) and _sources_are_gone(previous, last):
-                return _summary(previous, replaced, "unchanged", [])
-            paths, chosen, given = paths or last.sources, chosen or last.chosen_splits, last.options | given
-        with Sources(paths, staged) as sources:
-            job = Job(builder.NAME, name, config, chosen, make_options(builder.OPTIONS, given), sources, workers)
+        held = previous.configs if previous else {}
+        replaced = {key: record for key, record in held.items() if builder.JOINT_CONFIGS or key == config}
+        last = next(iter(replaced.values()), None)
+        if previous and last and _is_bare(request) and _sources_are_gone(previous, last):
+            return Built(previous, replaced, False, Report())
+        asked = _with_remembered(request, last, builder)
+        with Sources(asked.sources, staged) as sources, _naming_remembered(asked, request):
+            options = make_options(builder.OPTIONS, asked.options)
+            job = Job(builder.NAME, name, config, asked.splits, options, sources, request.workers, previous)
             found = builder.locate(job)
-            stamp = builder.stamp(job)
+            stamp, plan = builder.stamp(job, found)
             if previous and last and last.stamp == stamp and _is_sound(previous, replaced, builder):
                 _require_config(job, replaced)
-                sweep(previous)
-                return _summary(previous, replaced, "unchanged", [])
+                delete_retired(previous)
+                return Built(previous, replaced, False, Report())
             built = staged / "built"
             built.mkdir()
-            made = builder.build(job, found, built)
-        job.report.stop_if_broken(name)
+            made = builder.build(job, plan or builder.plan(job, found), built)
+            job.report.stop_if_broken(name)
         _require_config(job, made)
-        if not replace:
+        if not request.replace:
             refuse_losses(name, replaced, made, built)
-        remembered = {key: value for key, value in dataclasses.asdict(job.options).items() if key in given}
-        for record in made.values():
-            record.sources, record.chosen_splits, record.stamp = sources.paths, chosen, stamp
-            record.downloads = job.downloads
-            record.options = {key: v for key, v in remembered.items() if declared(job.options)[key].remember}
-        kept = {key: r for key, r in previous.configs.items() if key not in replaced} if previous else {}
-        configs = {key: (kept | made)[key] for key in builder.CONFIGS if key in kept | made}
-        manifest = Manifest(name, builder.NAME, builder.defaults(), configs)
+        _remember(made, job, asked, stamp)
+        configs = {key: record for key, record in held.items() if key not in replaced} | made
+        in_order = {key: configs[key] for key in [*builder.CONFIGS, *configs] if key in configs}
+        manifest = Manifest(name, builder.NAME, builder.defaults(), in_order)
         commit(built, manifest, render_card(manifest, builder.card()), previous)
     if job.report.findings:
         warn(f"{name} was prepared with warnings.\n{job.report}")
-    return _summary(manifest, made, "prepared", job.report.as_dicts())
+    return Built(manifest, made, True, job.report)
 
 
 def _checked_name(name: str, builder: type[Builder]) -> str:
     dataset_folder(name)
+    if name == builder.NAME:
+        return name
     # In a checkout, ./segdata/ is the package itself.
     is_module = (PACKAGE / name / "__init__.py").exists() or (PACKAGE / f"{name}.py").exists() or name == "cards"
-    if name != builder.NAME and (name in builder_names() or name.endswith("_eval") or is_module):
+    if name in builder_names() or name in metric_names() or is_module:
         raise UsageError(f"The name {name} is taken by segdata. Choose another for your own data.")
     return name
 
@@ -92,9 +111,48 @@ def _previous(name: str, builder: type[Builder]) -> Manifest | None:
     return previous
 
 
-def _replaced(previous: Manifest | None, builder: type[Builder], config: str | None) -> dict[str, ConfigRecord]:
-    held = previous.configs if previous else {}
-    return {key: record for key, record in held.items() if builder.JOINT_CONFIGS or key == config}
+def _given(request: Request) -> dict[str, Any]:
+    return {name: value for name, value in request.options.items() if value is not None}
+
+
+def _is_bare(request: Request) -> bool:
+    return not (request.sources or request.splits or request.reset or _given(request))
+
+
+def _with_remembered(request: Request, last: ConfigRecord | None, builder: type[Builder]) -> Request:
+    reset = {name.strip("-").replace("-", "_") for names in request.reset for name in names.split(",")}
+    for name in sorted(reset):
+        require_choice("option to reset", name, [*declared(builder.OPTIONS), "source", "splits"])
+    if last is None:
+        return dataclasses.replace(request, options=_given(request))
+    return dataclasses.replace(
+        request,
+        sources=request.sources or ([] if "source" in reset else last.sources),
+        splits=request.splits or ([] if "splits" in reset else last.chosen_splits),
+        options={name: value for name, value in last.options.items() if name not in reset} | _given(request),
+    )
+
+
+@contextmanager
+def _naming_remembered(asked: Request, request: Request) -> Iterator[None]:
+    """An error may come from an option that is not on the command line, and "leave it out" would then not help."""
+    try:
+        yield
+    except (DataError, UsageError) as error:
+        if remembered := [name for name in asked.options if name not in _given(request)]:
+            shown = ", ".join(f"{flag(name)} {asked.options[name]}" for name in remembered)
+            hint = f"An earlier `prepare` gave {shown}. To drop one, add --reset {flag(remembered[0])[2:]} or the like."
+            error.args = (f"{error}\n{hint}",)
+        raise
+
+
+def _remember(made: dict[str, ConfigRecord], job: Job, asked: Request, stamp: str) -> None:
+    declarations, watched = declared(job.options), job.watched()
+    options = {name: value for name, value in dataclasses.asdict(job.options).items() if name in asked.options}
+    for record in made.values():
+        record.sources, record.chosen_splits, record.stamp = job.sources.paths, asked.splits, stamp
+        record.downloads, record.watched = job.downloads, watched
+        record.options = {name: value for name, value in options.items() if declarations[name].remember}
 
 
 def _sources_are_gone(previous: Manifest, last: ConfigRecord) -> bool:
@@ -106,7 +164,7 @@ def _sources_are_gone(previous: Manifest, last: ConfigRecord) -> bool:
 
 
 def _is_sound(manifest: Manifest, records: dict[str, ConfigRecord], builder: type[Builder]) -> bool:
-    folder = dataset_folder(manifest.name)
+    folder: Path = dataset_folder(manifest.name)
     if not (folder / CARD).read_text("utf-8", "replace").startswith(render_card(manifest, builder.card())):
         return False
     return not any(shard_fault(folder, shard) for record in records.values() for shard in record.shards)
@@ -115,21 +173,3 @@ def _is_sound(manifest: Manifest, records: dict[str, ConfigRecord], builder: typ
 def _require_config(job: Job, made: dict[str, ConfigRecord]) -> None:
     if job.config is not None and job.config not in made:
         raise DataError(unmade_config(job.name, job.config, made))
-
-
-def _summary(manifest: Manifest, records: dict[str, ConfigRecord], status: str, findings: list[Any]) -> dict[str, Any]:
-    configs = {}
-    for config, record in records.items():
-        splits = {
-            split: {key: getattr(held, key) for key in ("rows", "expected", "photos", "masks", "digest")}
-            | {"foreground_share": foreground_share(held)}
-            for split, held in record.splits.items()
-        }
-        configs[config] = {key: getattr(record, key) for key in ("recipe", "complete", "caveats", "notes", "downloads")}
-        configs[config] |= {
-            "splits": splits,
-            "digest": json_digest({s: h.digest for s, h in record.splits.items()}),
-        }
-    default = manifest.default_config if manifest.default_config in manifest.configs else None
-    place = {"dataset": manifest.name, "path": str(dataset_folder(manifest.name)), "default_config": default}
-    return place | {"status": status, "configs": configs, "findings": findings}

@@ -1,7 +1,7 @@
 """What validation finds, gathered so that it is reported in one pass."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict
 
 from segdata.errors import DataError, listing
 
@@ -14,8 +14,19 @@ class Finding(NamedTuple):
     message: str
 
 
+class FindingDict(TypedDict):
+    """A finding as a result holds it."""
+
+    severity: str
+    kind: str
+    file: str
+    message: str
+
+
 @dataclass
 class Report:
+    """The findings of one `prepare` or `validate`. An error stops `prepare`, and a warning does not."""
+
     findings: list[Finding] = field(default_factory=list)
     caveats: list[str] = field(default_factory=list)
 
@@ -34,8 +45,8 @@ class Report:
     def broken(self) -> bool:
         return any(finding.severity == "error" for finding in self.findings)
 
-    def as_dicts(self) -> list[dict[str, str]]:
-        return [finding._asdict() for finding in sorted(self.findings)]
+    def as_dicts(self) -> list[FindingDict]:
+        return [FindingDict(**finding._asdict()) for finding in sorted(self.findings)]
 
     def stop_if_broken(self, name: str) -> None:
         if self.broken:

@@ -20,7 +20,7 @@ def refuse_losses(name: str, old: dict[str, ConfigRecord], new: dict[str, Config
                 try:
                     left = [r["id"] for r in read_rows(dataset_folder(name), held.shards, ["id"]) if r["id"] not in now]
                 except DamagedStore:
-                    left = ["(unknown)"] * (held.rows - len(now))
+                    left = ["(unknown)" for _ in range(held.rows - len(now))]
                 if left:
                     losses.append(f"drop or move {len(left):,} rows of {config} {split}, such as {left[0]}")
                 elif after[split].photos < held.photos:

@@ -1,138 +1,160 @@
 """Carrying out a plan: convert and check every sample, and write the shards."""
 
-from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from segdata.common.digests import set_digest, stable_int
+import datasets
+
+from segdata.common.digests import stable_int
 from segdata.errors import DataError, require_choice
 from segdata.masks.labels import Labels
-from segdata.preparing.findings import Report
+from segdata.preparing.measuring import SplitWriter, band_sums
 from segdata.preparing.plan import Config, Job, Plan, Regrouping, RowFacts
+from segdata.preparing.samples import Converted
 from segdata.store.manifest import ConfigRecord, SplitRecord
 from segdata.store.reading import read_rows
-from segdata.store.shards import ShardWriter
 
 
-class _SplitWriter:
-    """Measures a split, and writes it unless there is no folder."""
-
-    def __init__(self, folder: Path | None, split: str, schema: Any, labels: Labels) -> None:
-        self._labels = labels
-        self._shards = ShardWriter(folder, split, schema) if folder else None
-        self._record, self._content = SplitRecord(), 0
-        self._class_pixels: Counter[int] = Counter()
-
-    def add(self, row: dict[str, Any], facts: RowFacts) -> None:
-        record = self._record
-        record.rows += 1
-        record.photos += facts.has_photo
-        self._content += facts.content
-        if facts.class_pixels:
-            record.masks += 1
-            record.foreground.append(
-                sum(
-                    n
-                    for label, n in facts.class_pixels.items()
-                    if label not in (self._labels.background, self._labels.ignore_index)
-                )
-            )
-            self._class_pixels.update(facts.class_pixels)
-            if not self._labels.is_binary:
-                record.row_class_pixels.append(facts.class_pixels)
-        if self._shards:
-            self._shards.add(row)
-
-    def finish(self) -> SplitRecord:
-        record = self._record
-        record.digest = set_digest([self._content])
-        record.class_pixels = {str(label): count for label, count in sorted(self._class_pixels.items())}
-        record.shards = self._shards.finish() if self._shards else []
-        return record
-
-
-def carry_out(plan: Plan, job: Job, schema: Any, folder: Path | None) -> dict[str, ConfigRecord]:
+def carry_out(plan: Plan, job: Job, features: dict[str, Any], folder: Path | None) -> dict[str, ConfigRecord]:
     """The configs that were made. Faults go to the job's report. With no folder, nothing is written."""
-    report = job.report
     for split in job.splits:
         require_choice("split", split, plan.samples)
+    labels = plan.config.labels or (plan.rule.labels if plan.rule else Labels.binary())
+    features = _with_text_columns(plan.features or features, plan.columns)
     splits: dict[str, SplitRecord] = {}
-    first_split: dict[str, str] = {}
-    all_facts: list[RowFacts] = []
-    for split, samples in plan.samples.items():
-        if job.splits and split not in job.splits:
-            continue
-        writer, marks = _SplitWriter(folder, split, schema, plan.config.labels or Labels.binary()), []
-        for done in job.workers.map(plan.convert, samples, f"{job.name} {split}", plan.config.expected.get(split)):
-            id_ = done.row["id"]
-            if id_ in first_split and split not in plan.supersets:
-                done.report.error("doubled id", done.file, f"has the id {id_}, which is in {first_split[id_]} already.")
-            first_split.setdefault(id_, split)
-            report.findings += done.report.findings
-            content = stable_int(ascii(id_), *(part for item in sorted(done.digests.items()) for part in item))
-            facts = RowFacts(id_, split, done.class_pixels, content, done.row.get("image") is not None, done.note)
-            if not done.report.broken:
-                writer.add(done.row, facts)
-            if done.mark is not None:
-                marks.append((done.file, done.mark))
-            if plan.regroup or facts.class_pixels:
-                all_facts.append(facts)
-        splits[split] = writer.finish()
-        _check_marks(plan, marks, split, report)
-    if not first_split and not report.broken:
-        report.error("no samples", job.name, "has no samples in what was given. Check the source.")
+    rows: list[RowFacts] = []
+    split_of: dict[str, str] = {}
+    for split in plan.samples:
+        if split in job.splits or not job.splits:
+            writer = SplitWriter(folder, split, _schema(features), labels)
+            rows += _convert_split(plan, job, split, writer, split_of)
+            splits[split] = writer.finish()
+    for part, whole in plan.parts.items():
+        if part in splits and whole in splits:
+            splits[part].part_of = whole
+    if not split_of and not job.report.broken:
+        job.report.error("no samples", job.name, "has no samples in what was given. Check the source.")
+    with_masks = [row for row in rows if row.class_pixels]
+    _check_masks(plan, job, with_masks)
     if plan.check:
-        plan.check([facts for facts in all_facts if facts.class_pixels])
-    configs = {plan.config.name: _record(plan.config, splits, job)}
-    if plan.regroup and not report.broken and (again := plan.regroup(all_facts)):
-        dealt = _deal(again, splits, all_facts, schema, folder)
-        configs[again.config.name] = _record(again.config, dealt, job)
-        configs[again.config.name].complete &= configs[plan.config.name].complete and not job.splits
-    return configs
+        plan.check(with_masks)
+    regrouped = plan.regroup(rows) if plan.regroup and not job.report.broken else None
+    first = _record(plan.config, labels, splits, job)
+    if regrouped is None:
+        return {plan.config.name: first}
+    schema = _schema(_with_text_columns(features, regrouped.columns))
+    writers = {split: SplitWriter(folder, split, schema, labels) for split in regrouped.splits}
+    _deal(regrouped, first, rows, writers, folder)
+    second = _record(regrouped.config, labels, {split: writer.finish() for split, writer in writers.items()}, job)
+    second.complete &= first.complete and not job.splits
+    return ({} if regrouped.replaces_first else {plan.config.name: first}) | {regrouped.config.name: second}
 
 
-def _check_marks(plan: Plan, marks: list[tuple[str, str]], split: str, report: Report) -> None:
+def _convert_split(plan: Plan, job: Job, split: str, writer: SplitWriter, split_of: dict[str, str]) -> list[RowFacts]:
+    """Write the sound rows, and give the facts that later steps need. `split_of` gains each id's first split."""
+    rows = []
+    convert = partial(_convert, plan.convert, plan.summarise)
+    label, total = f"{job.name} {split}", plan.config.expected.get(split)
+    for done, sums, summary in job.workers.map(convert, plan.samples[split], label, total, chunk=8):
+        id_ = done.row["id"]
+        if id_ in split_of and split not in plan.parts.values():
+            done.report.error("doubled id", done.file, f"has the id {id_}, which is in {split_of[id_]} already.")
+        split_of.setdefault(id_, split)
+        job.report.findings += done.report.findings
+        content = stable_int(ascii(id_), *(part for item in sorted(done.digests.items()) for part in item))
+        has_photo = done.row.get("image") is not None
+        facts = RowFacts(id_, split, done.class_pixels, content, has_photo, sums, summary, done.file, done.mask_facts)
+        if not done.report.broken:
+            writer.add(done.row | {column: values.get(id_) for column, values in plan.columns.items()}, facts)
+        # There may be a million photos without masks, and nothing more is asked of those.
+        if plan.regroup or facts.class_pixels:
+            rows.append(facts)
+            job.files_of_rows.update(done.files)
+    return rows
+
+
+def _convert(
+    convert: Callable[[Any], Converted], summarise: Callable[[Converted], Any] | None, sample: Any
+) -> tuple[Converted, Any, Any]:
+    """On the workers, so that a row's decoded pixels are measured there and then dropped."""
+    done = convert(sample)
+    sums = summary = None
+    if not done.report.broken:
+        sums = band_sums(done.pixels.values()) if done.pixels else None
+        summary = summarise(done) if summarise else None
+    done.pixels = {}
+    return done, sums, summary
+
+
+def _check_masks(plan: Plan, job: Job, rows: list[RowFacts]) -> None:
+    """The masks must agree in how they are written, and the options must leave them something to find."""
+    if plan.rule is None or job.report.broken:
+        return
     try:
-        if plan.rule:
-            plan.rule.check_marks(marks, "masks")
+        plan.rule.check_marks([(row.file, row.mask_facts) for row in rows], "masks")
     except DataError as error:
-        report.error("mask values", f"{split}:", str(error))
+        job.report.error("mask values", f"{job.name}:", str(error))
 
 
 def _deal(
-    again: Regrouping, splits: dict[str, SplitRecord], facts: list[RowFacts], schema: Any, folder: Path | None
-) -> dict[str, SplitRecord]:
-    writers = {
-        split: _SplitWriter(folder, split, schema, again.config.labels or Labels.binary()) for split in again.splits
-    }
-    split_of = {id_: split for split, ids in again.splits.items() for id_ in ids}
-    shards = [shard for record in splits.values() for shard in record.shards]
-    rows: Iterable[dict[str, Any]] = read_rows(folder, shards) if folder else ({} for _ in facts)
-    for row, known in zip(rows, facts, strict=True):
-        if known.id in split_of:
-            changes = {column: values.get(known.id) for column, values in again.columns.items()}
-            writers[split_of[known.id]].add(row | changes, known)
-    return {split: writer.finish() for split, writer in writers.items()}
+    regrouped: Regrouping,
+    first: ConfigRecord,
+    rows: list[RowFacts],
+    writers: dict[str, SplitWriter],
+    folder: Path | None,
+) -> None:
+    """Copy the rows of the first config into the splits of the second."""
+    split_of = {id_: split for split, ids in regrouped.splits.items() for id_ in ids}
+    stored: Iterable[dict[str, Any]] = read_rows(folder, first.shards) if folder else ({} for _ in rows)
+    for row, facts in zip(stored, rows, strict=True):
+        if facts.id in split_of:
+            changes = {column: values.get(facts.id) for column, values in regrouped.columns.items()}
+            writers[split_of[facts.id]].add(row | changes, facts)
 
 
-def _record(config: Config, splits: dict[str, SplitRecord], job: Job) -> ConfigRecord:
-    record = ConfigRecord(config.recipe, config.scoring, {name: s for name, s in splits.items() if s.rows})
-    record.labels, record.columns, record.basis = config.labels or Labels.binary(), config.columns, config.basis
-    record.caveats, record.notes = config.caveats, config.notes
-    record.own_data = job.own_data or config.own_data
-    record.redistributable = config.redistributable
-    if job.own_data:
-        return record
-    record.complete = config.complete
-    for split, expected in config.expected.items():
-        if job.splits and split not in job.splits:
-            continue
-        found = splits.get(split, SplitRecord())
-        found.expected = expected
-        if found.rows != expected:
-            record.complete = False
-            job.report.warning(
-                "incomplete", split, f"has {found.rows:,} sound rows, and the benchmark has {expected:,}."
-            )
+def _with_text_columns(features: dict[str, Any], columns: Iterable[str]) -> dict[str, Any]:
+    return features | {column: datasets.Value("string") for column in columns if column not in features}
+
+
+def _schema(features: dict[str, Any]) -> Any:
+    return datasets.Features(features).arrow_schema
+
+
+def _record(config: Config, labels: Labels, splits: dict[str, SplitRecord], job: Job) -> ConfigRecord:
+    record = ConfigRecord(
+        recipe=config.recipe,
+        scoring=config.scoring,
+        splits={name: split for name, split in splits.items() if split.rows},
+        labels=labels,
+        columns=config.columns,
+        basis=config.basis,
+        is_default=config.is_default,
+        own_data=job.own_data or config.own_data,
+        redistributable=config.redistributable,
+        caveats=[*config.caveats, *job.report.caveats],
+        notes=config.notes,
+    )
+    if not job.own_data:
+        record.complete = _has_expected_rows(config, splits, job) and config.complete
+    # The one place that decides this: published figures stand only beside the data that they were measured on.
+    if record.own_data or job.report.caveats:
+        record.scoring = replace(record.scoring, published=[])
     return record
+
+
+def _has_expected_rows(config: Config, splits: dict[str, SplitRecord], job: Job) -> bool:
+    has_all = True
+    for name, expected in config.expected.items():
+        if job.splits and name not in job.splits:
+            continue
+        split = splits.get(name, SplitRecord())
+        split.expected = expected
+        if split.rows != expected:
+            has_all = False
+            job.report.warning(
+                "incomplete", name, f"has {split.rows:,} sound rows, and the benchmark has {expected:,}."
+            )
+    return has_all

@@ -1,5 +1,6 @@
 """What a builder is given, and what it declares in return."""
 
+import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,14 +9,19 @@ from typing import Any, NamedTuple
 from segdata.common.workers import Workers
 from segdata.errors import DataError
 from segdata.files.entries import Entry, read_entry
-from segdata.files.tree import Skip, Sources
+from segdata.files.tree import Skip, Sources, shown_path
 from segdata.masks.binary import BinaryRule
 from segdata.masks.classes import ClassRule
 from segdata.masks.labels import Labels
+from segdata.options import declared
 from segdata.preparing.findings import Report
 from segdata.preparing.samples import Converted
-from segdata.store.manifest import Columns, Scoring, SplitBasis
+from segdata.store.downloads import claim, delete_download
+from segdata.store.freshness import WatchedFolder, watch
+from segdata.store.manifest import Columns, Manifest, Scoring, SplitBasis
 from segdata.store.paths import downloads_folder
+
+_LISTS_AND_TABLES = (".txt", ".parquet")
 
 
 @dataclass
@@ -32,15 +38,40 @@ class Job:
     options: Any
     sources: Sources
     workers: Workers
+    # What the store holds under this name.
+    previous: Manifest | None = None
     report: Report = field(default_factory=Report)
     # What was downloaded, and its revision.
     downloads: dict[str, str] = field(default_factory=dict)
+    # The paths of the photos and masks that became rows.
+    files_of_rows: set[str] = field(default_factory=set)
 
     @property
     def own_data(self) -> bool:
         return self.name != self.builder
 
+    def option_files(self) -> list[str]:
+        """The files that the options name."""
+        values = [getattr(self.options, name) for name, option in declared(self.options).items() if option.file]
+        return [value for value in values if isinstance(value, str) and os.path.isfile(value)]
+
+    def watched(self) -> dict[str, WatchedFolder]:
+        """After a build: the user's files that the rows depend on. Other files in the sources may change freely."""
+        roots = tuple(shown_path(path) for path in self.sources.paths)
+        samples, others = [], self.option_files()
+        for entry in self.sources.scanned:
+            if not entry.path.startswith(roots):  # a download
+                continue
+            if entry.path in self.files_of_rows:
+                (samples if entry.on_disk else others).append(entry.file)
+                others += [sidecar.file for sidecar in entry.sidecars]
+            elif entry.suffix in _LISTS_AND_TABLES:
+                others.append(entry.file)
+        # A compressed archive is read from a scratch file, so it is not the `file` of its members.
+        return watch(samples, [*others, *filter(os.path.isfile, self.sources.archives)])
+
     def fetch_hub(self, repo: str, patterns: list[str]) -> list[Entry]:
+        """The files of a dataset repository on the Hub whose paths match the patterns."""
         from segdata.files.hub import fetch_snapshot
 
         self._allow_download(repo)
@@ -48,12 +79,14 @@ class Job:
         return self.sources.scan(paths=files)
 
     def fetch_url(self, url: str, file_name: str, skip: Skip | None = None, **checks: Any) -> list[Entry]:
-        """The file, or the files in it. `checks` are those of `sources.http.download`."""
-        from segdata.files.http import download
+        """The file, or the files in it. `checks` are those of `files.http.download`."""
+        from segdata.files.http import download, is_sound
 
         self._allow_download(file_name)
         path = downloads_folder(self.builder) / file_name
         unverified = not (path.exists() or checks.get("checksum"))
+        if not claim(path) and not is_sound(path, checks.get("checksum"), checks.get("size")):
+            raise DataError("is not the file that was expected, and segdata did not put it there. Move it.", str(path))
         download(url, path, **checks)
         self.downloads[file_name] = checks.get("checksum") or "no checksum is published"
         try:
@@ -62,7 +95,8 @@ class Job:
             for entry in entries if unverified else []:
                 read_entry(entry)
         except DataError as error:
-            path.unlink()
+            if not delete_download(path):
+                raise
             raise DataError(f"{error} The download was deleted. Run this again, or fetch {url} for --source.") from None
         return entries
 
@@ -75,12 +109,19 @@ class Job:
 
 
 class RowFacts(NamedTuple):
+    """What is kept of a row once it is written."""
+
     id: str
     split: str
     class_pixels: dict[int, int]
+    # A digest of its id, its pictures and its mask.
     content: int
     has_photo: bool
-    note: Any
+    band_sums: Any
+    # What `Plan.summarise` gave.
+    summary: Any
+    file: str
+    mask_facts: Any
 
 
 @dataclass(kw_only=True)
@@ -95,6 +136,8 @@ class Config:
     labels: Labels | None = None
     columns: Columns = field(default_factory=Columns)
     basis: SplitBasis | None = None
+    # For a builder whose default config depends on the source.
+    is_default: bool = False
     # Rows by split in the whole benchmark. Other counts mark the config incomplete, as does `complete=False`.
     expected: dict[str, int] = field(default_factory=dict)
     complete: bool = True
@@ -115,10 +158,14 @@ class Regrouping:
     splits: dict[str, list[str]]
     # New values, as column -> id -> value.
     columns: dict[str, dict[str, Any]] = field(default_factory=dict)
+    # Keep this config alone.
+    replaces_first: bool = False
 
 
 @dataclass
 class Plan:
+    """How the files that a builder found become the rows of a config."""
+
     config: Config
     # Samples by split, lazily if they are large. They are handed to `convert` and nothing else.
     samples: dict[str, Iterable[Any]]
@@ -128,8 +175,12 @@ class Plan:
     rule: BinaryRule | ClassRule | None = None
     # Called with every row's facts once all are sound.
     regroup: Callable[[list[RowFacts]], Regrouping | None] | None = None
-    # Splits that by design hold rows of other splits again.
-    supersets: tuple[str, ...] = ()
+    # Runs on the workers, and gives `regroup` what it needs of a row's pixels, as `RowFacts.summary`.
+    summarise: Callable[[Converted], Any] | None = None
+    # Text to add to the rows, as column -> id -> value.
+    columns: dict[str, dict[str, str]] = field(default_factory=dict)
+    # For a split whose rows are all in another split too, by design, that other split.
+    parts: dict[str, str] = field(default_factory=dict)
     # In place of the builder's FEATURES.
     features: Any = None
     # Called with the facts of every row that has a mask, to add findings about them as a set.

@@ -3,7 +3,7 @@
 from importlib.metadata import entry_points
 from typing import TYPE_CHECKING
 
-from segdata.errors import require_choice
+from segdata.errors import UsageError, require_choice
 from segdata.store.paths import prepared_names
 from segdata.store.reading import read_manifest
 
@@ -20,7 +20,13 @@ def builder_names() -> list[str]:
 def find_builder(dataset: str, has_source: bool = False) -> "type[Builder]":
     """By its own name, or by the name of a user's dataset that it prepared."""
     if dataset not in builder_names():
-        require_choice("dataset", dataset, sorted({*builder_names(), *prepared_names()}))
+        try:
+            require_choice("dataset", dataset, sorted({*builder_names(), *prepared_names()}))
+        except UsageError as error:
+            if not has_source:
+                raise
+            advice = f"For your own photos and masks, run: segdata prepare folder --name {dataset} --source PATH"
+            raise UsageError(f"{error}\n{advice}") from None
         manifest = read_manifest(dataset)
         dataset = manifest.builder if manifest else dataset
         require_choice("builder", dataset, builder_names())

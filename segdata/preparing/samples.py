@@ -3,22 +3,24 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from segdata.errors import DataError
 from segdata.files.entries import Entry
-from segdata.masks.binary import BinaryMask, BinaryRule, binary_digest
-from segdata.masks.classes import ClassRule, Runs
-from segdata.masks.photos import check_photo
+from segdata.masks.binary import IGNORED, BinaryMask, BinaryRule, binary_digest
+from segdata.masks.classes import ClassRule
+from segdata.masks.photos import check_photo, decode_photo
 from segdata.masks.png import encode_png
-from segdata.masks.reading import decode_mask
+from segdata.masks.reading import Mask, read_mask
 from segdata.preparing.findings import Report
 
 
 @dataclass(frozen=True)
 class Sample:
+    """The files of one row, and the values of its other columns."""
+
     id: str
     image: Entry | None
     mask: Entry | None
@@ -38,68 +40,98 @@ class Converted:
     # Digests of the row's pictures and mask, by column.
     digests: dict[str, int] = field(default_factory=dict)
     class_pixels: dict[int, int] = field(default_factory=dict)
-    mark: str | None = None
-    # For the builder's own use in `Plan.regroup`.
-    note: Any = None
+    # How the mask was written, for the rule's check of the whole dataset.
+    mask_facts: Any = None
+    # The decoded photo and any further bands, by column. They are measured on the worker, and then dropped.
+    pixels: dict[str, np.ndarray] = field(default_factory=dict)
+    # The paths of all that was read for it.
+    files: list[str] = field(default_factory=list)
 
     @contextmanager
     def checking(self, kind: str, file: str) -> Iterator[None]:
-        """Record a DataError as a finding, and go on."""
+        """Read a file within this. A DataError is recorded as a finding, and the work goes on."""
+        self.files.append(file)
         try:
             yield
         except DataError as error:
-            self.report.error(kind, file, str(error))
+            self.report.error(kind, error.file or file, error.cause)
 
-    def set_image(self, column: str, data: bytes, digest: int, name: str | None = None) -> None:
+    def set_image(
+        self, column: str, data: bytes, digest: int, name: str | None = None, pixels: np.ndarray | None = None
+    ) -> None:
         """`digest` is of the content, not of an encoding that a library's next version may change."""
         self.row[column] = {"bytes": data, "path": name}
         self.digests[column] = digest
+        if pixels is not None:
+            self.pixels[column] = pixels
+
+    def set_mask(self, rule: BinaryRule | ClassRule, mask: Mask) -> None:
+        """Store the mask as class indices, with the labels' `ignore_index` on ignored pixels."""
+        if isinstance(rule, BinaryRule):
+            self.set_binary_mask(rule.read(mask))
+            return
+        classes = rule.indices(mask)
+        self.set_image("mask", encode_png(classes.values), classes.digest())
+        self.class_pixels, self.mask_facts = classes.class_pixels(), classes.mark
 
     def set_binary_mask(self, mask: BinaryMask) -> None:
-        self.set_image("mask", encode_png(mask.foreground), binary_digest(mask))
+        self.set_image("mask", mask.png(), binary_digest(mask))
         foreground = int(np.count_nonzero(mask.values))
-        self.class_pixels, self.mark = {0: mask.values.size - foreground, 1: foreground}, mask.mark
-
-    def set_class_mask(self, runs: Runs) -> None:
-        self.set_image("mask", encode_png(runs.dense()), runs.digest())
-        pixels = np.bincount(runs.labels, runs.lengths())
-        self.class_pixels = {int(label): int(pixels[label]) for label in np.flatnonzero(pixels)}
-        self.mark = runs.mark
+        ignored = 0 if mask.ignored is None else int(np.count_nonzero(mask.ignored))
+        self.class_pixels, self.mask_facts = {0: mask.values.size - foreground - ignored, 1: foreground}, mask.facts
+        if ignored:
+            self.class_pixels[IGNORED] = ignored
 
 
 @dataclass(frozen=True)
 class PairConverter:
-    """The usual conversion: the photo in its own bytes, and the mask read by one rule."""
+    """The usual conversion: the photo in its own bytes, and the mask read by one rule.
+
+    Args:
+        rule: How to read the masks.
+        size_mismatch: Whether a mask of another size than its photo is an "error" or a "warning".
+        orientation: Whether the masks were drawn on the photos as "stored", or as their "exif" tags turn them.
+            With None, each pair's sizes must settle it.
+
+    Example:
+        >>> convert = PairConverter(BinaryRule(threshold=0.5))
+    """
 
     rule: BinaryRule | ClassRule
-    size_mismatch: str = "error"
+    size_mismatch: Literal["error", "warning"] = "error"
+    orientation: str | None = "stored"
 
     def __call__(self, sample: Sample) -> Converted:
-        image, mask = sample.image, sample.mask
-        first = image or mask
-        result = Converted(
-            {"id": sample.id, "image": None, "mask": None, **sample.columns},
-            first.path if first else sample.id,
-        )
-        shapes = []
-        if image is not None:
-            with result.checking("unreadable photo", image.path):
-                data = image.read()
-                photo = check_photo(data)
-                result.set_image("image", photo.data, photo.digest)
-                if sample.in_place and image.on_disk and photo.data is data:
-                    result.row["image"] = {"bytes": None, "path": image.file}
-                shapes.append(photo.shape)
-        if mask is not None:
-            with result.checking("bad mask", mask.path):
-                pixels = decode_mask(mask.read())
-                shapes.append(pixels.values.shape[:2])
-                if isinstance(self.rule, BinaryRule):
-                    result.set_binary_mask(self.rule.read(pixels))
-                else:
-                    result.set_class_mask(self.rule.read_reference(pixels))
-            if len(set(shapes)) == 2:
-                tell = result.report.error if self.size_mismatch == "error" else result.report.warning
-                photo_size, mask_size = (f"{width}x{height}" for height, width in shapes)
-                tell("sizes differ", mask.path, f"is {mask_size}, and its photo is {photo_size}.")
+        first = sample.image or sample.mask
+        row = {"id": sample.id, "image": None, "mask": None, **sample.columns}
+        result = Converted(row, first.path if first else sample.id)
+        mask_shape = photo_shape = None
+        if sample.mask is not None:
+            with result.checking("bad mask", sample.mask.path):
+                mask = read_mask(sample.mask)
+                mask_shape = mask.shape
+                result.set_mask(self.rule, mask)
+        if sample.image is not None:
+            with result.checking("unreadable photo", sample.image.path):
+                photo_shape = self._add_photo(result, sample.image, sample.in_place, mask_shape)
+        if sample.mask and mask_shape and photo_shape and mask_shape != photo_shape:
+            tell = result.report.error if self.size_mismatch == "error" else result.report.warning
+            tell("sizes differ", sample.mask.path, f"is {_size(mask_shape)}, and its photo is {_size(photo_shape)}.")
         return result
+
+    def _add_photo(
+        self, result: Converted, file: Entry, in_place: bool, mask_shape: tuple[int, int] | None
+    ) -> tuple[int, int]:
+        data = file.read()
+        photo = check_photo(data, self.orientation, mask_shape)
+        # Photos that are left in place may be a million, so they are checked but not measured.
+        pixels = None if in_place else decode_photo(photo.data)
+        result.set_image("image", photo.data, photo.digest, pixels=pixels)
+        # A table can hold only a path that is valid text.
+        if in_place and file.on_disk and photo.data is data and file.file.isprintable():
+            result.row["image"] = {"bytes": None, "path": file.file}
+        return photo.shape
+
+
+def _size(shape: tuple[int, int]) -> str:
+    return f"{shape[1]}x{shape[0]}"

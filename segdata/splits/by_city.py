@@ -5,9 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from segdata.common.digests import stable_int
-from segdata.errors import DataError, UsageError, listing, require_choice
+from segdata.errors import DataError, UsageError, listing, require_choice, warn
+from segdata.options import Names, as_list
 from segdata.splits.cities import is_known, spelling_key
-from segdata.splits.whole_groups import SPLITS, TEST_SHARE, VALIDATION_SHARE, split_groups
+from segdata.splits.disjoint import named_wholes
+from segdata.splits.grouping import joined_by_ground
+from segdata.splits.whole_groups import TEST_SHARE, VALIDATION_SHARE, Shares, split_groups
 
 
 def split_by_city(
@@ -17,22 +20,53 @@ def split_by_city(
     column: str = "city",
     test: float = TEST_SHARE,
     validation: float = VALIDATION_SHARE,
+    test_cities: Names | None = None,
 ) -> Any:
-    """`train`, `validation` and `test`, with no city in two, as near to these shares as whole cities allow.
+    """Split rows into `train`, `validation` and `test`, with no city in two.
 
-    A `Dataset`, or a `DatasetDict` taken as a whole, gives a `DatasetDict`. A list of dicts or a
-    DataFrame gives a dict of the same. Georeferenced rows that overlap or adjoin stay together.
+    Georeferenced rows that overlap or adjoin stay together, whatever their cities.
+
+    Args:
+        rows: A `Dataset`, a `DatasetDict` (taken as a whole), a DataFrame or a list of dicts.
+        seed: Chooses among the splits that come reasonably near the shares.
+        column: The column whose values are kept whole.
+        test: The share of the rows for `test`.
+        validation: The share for `validation`. 0 makes no such split.
+        test_cities: The cities for `test`, in place of drawing them.
+
+    Returns:
+        A `DatasetDict` for a `Dataset` or a `DatasetDict`, and otherwise a dict of what was given.
+
+    Example:
+        >>> rows = [{"city": city} for city in ("Ames", "Bend", "Cary", "Dover")]
+        >>> segdata.split_by_city(rows, test_cities="Bend")["test"]
+        [{'city': 'Bend'}]
     """
     rows = _as_one(rows)
-    groups = _groups(rows, column)
-    chosen = split_groups(Counter(groups), seed, test, validation)
-    return _parts(rows, [chosen[group] for group in groups], [s for s in SPLITS if s in chosen.values()])
+    groups, shares = _groups(rows, column), Shares(test, validation, seed)
+    names = _columns(rows, [column])[column]
+    named = named_wholes(dict(enumerate(map(str, names))), dict(enumerate(groups)), as_list(test_cities))
+    chosen = split_groups(Counter(groups), shares, test=named)
+    if chosen.is_only_test:
+        warn(f"Only one test split of these rows comes near a share of {test:g}, so every seed gives it.")
+    return _parts(rows, [chosen.splits[group] for group in groups], shares.splits)
 
 
 def city_folds(rows: Any, k: int | None = None, seed: int = 0, *, column: str = "city") -> Iterator[Any]:
-    """`k` folds of `train` and `test`, of near equal size, in which each city is tested once.
+    """Make folds of `train` and `test`, of near equal size, in which each city is tested once.
 
-    Without `k`, each city is left out in turn, in the order of their names.
+    Args:
+        rows: A `Dataset`, a `DatasetDict` (taken as a whole), a DataFrame or a list of dicts.
+        k: The number of folds. By default, each city is left out in turn, in the order of their names.
+        seed: Chooses how the cities are dealt to `k` folds.
+        column: The column whose values are kept whole.
+
+    Returns:
+        The folds, each as `split_by_city` gives a split.
+
+    Example:
+        >>> [fold["test"] for fold in segdata.city_folds([{"city": "Ames"}, {"city": "Bend"}])]
+        [[{'city': 'Ames'}], [{'city': 'Bend'}]]
     """
     rows = _as_one(rows)
     groups = _groups(rows, column)
@@ -45,20 +79,6 @@ def city_folds(rows: Any, k: int | None = None, seed: int = 0, *, column: str = 
         _parts(rows, ["test" if fold_of[group] == fold else "train" for group in groups], ["train", "test"])
         for fold in range(count)
     )
-
-
-def joined_by_ground(groups: Sequence[str], bboxes: Sequence[Sequence[float] | None]) -> list[str]:
-    """The groups, with those whose tiles overlap or adjoin under the first of their names."""
-    if all(box is None for box in bboxes):
-        return list(groups)
-    import numpy as np
-
-    from segdata.common.components import connect
-    from segdata.leaks.ground import ground_pairs
-
-    names, numbers = np.unique(groups, return_inverse=True)
-    joined = connect(len(names), numbers[np.concatenate(ground_pairs(bboxes))])
-    return names[np.unique(joined, return_index=True)[1]][joined[numbers]].tolist()
 
 
 def _deal(sizes: Mapping[str, int], k: int, seed: int) -> dict[str, int]:
@@ -101,7 +121,8 @@ def _groups(rows: Any, column: str) -> list[str]:
         raise DataError(f"{len(unknown):,} row(s) have no {column}.{hint}{listing(unknown)}")
     # Other datasets use `bbox` for objects in pixels; beside `crs` it is ground.
     on_ground = "bbox" in columns and _columns(rows, ["crs"])
-    return joined_by_ground(list(map(spelling_key, columns[column])), columns["bbox"] if on_ground else [])
+    boxes = [box if box is not None and len(box) else None for box in columns["bbox"]] if on_ground else []
+    return joined_by_ground(list(map(spelling_key, columns[column])), boxes)
 
 
 def _parts(rows: Any, labels: Sequence[str], splits: Sequence[str]) -> Any:

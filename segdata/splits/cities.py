@@ -17,12 +17,15 @@ _ID_HEADERS = ("id", "tileid", "imageid", "tile", "stem", "filename", "file", "i
 _CITY_HEADERS = ("city", "cityname")
 _NAME_FIELDS = (*_CITY_HEADERS, "name", "id")
 _UNKNOWN = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "unknown", "?"})
+# Spaces, dashes, stops, apostrophes, and the accents that NFKD takes off their letters.
+_NO_PART_OF_A_NAME = re.compile(r"[\s\0_\-\u200b\u2010-\u2015.,'\u2019\u0300-\u036f]+")
+_PLAIN_LETTERS = str.maketrans("\u00f8\u0142\u0111\u0131", "oldi")
 _IMAGE_SUFFIX = re.compile(r"\.(tiff?|png|jpe?g)$", re.IGNORECASE)
 
 
 def spelling_key(name: object) -> str:
-    """The same for names that differ only in case or spacing, underscores and hyphens included."""
-    return re.sub(r"[\s\0_\-\u200b\u2010-\u2015]+", "", unicodedata.normalize("NFKC", str(name)).casefold())
+    """The same for names that differ only in case, accents, spacing or punctuation."""
+    return _NO_PART_OF_A_NAME.sub("", unicodedata.normalize("NFKD", str(name)).casefold()).translate(_PLAIN_LETTERS)
 
 
 def is_known(name: object) -> bool:
@@ -75,7 +78,8 @@ def _from_table(path: Path, ids: Sequence[str], scenes: Mapping[str, str]) -> di
     claims: dict[str, list[str]] = defaultdict(list)
     for tile, city in _table_rows(path):
         for match in [tile] if tile in exact else loose.get(_id_key(tile), []):
-            claims[match] += [city] if is_known(city) else []
+            if is_known(city):
+                claims[match].append(city)
     return claims
 
 
@@ -135,6 +139,7 @@ def _from_boundaries(path: Path, bboxes: Mapping[str, Sequence[float] | None]) -
     for shapes in (tiles, shapely.centroid(tiles)):
         found: dict[str, list[str]] = defaultdict(list)
         for tile, outline in tree.query(shapes, "intersects").T:
-            found[ids[tile]] += [str(fields[field][outline])] if is_known(fields[field][outline]) else []
+            if is_known(fields[field][outline]):
+                found[ids[tile]].append(str(fields[field][outline]))
         claims |= found
     return claims

@@ -1,109 +1,107 @@
-"""The split of a set of tiles into whole cities or areas, and the evidence that it rests on."""
+"""A split of rows that keeps each group whole."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
 
-import numpy as np
-
-from segdata.common.components import connect
 from segdata.common.digests import json_digest
-from segdata.leaks.edges import MOST_TILES, TileEdges, match_edges
-from segdata.leaks.ground import areas_by_distance
-from segdata.splits.by_city import joined_by_ground
+from segdata.errors import UsageError, require_choice
 from segdata.splits.cities import spelling_key
-from segdata.splits.whole_groups import RECIPE, SPLITS, TEST_SHARE, split_groups
+from segdata.splits.grouping import Grouping, ThinEvidence
+from segdata.splits.whole_groups import RECIPE, SPLITS, Shares, split_groups
 
-Boxes = Mapping[str, Sequence[float] | None]
-
-
-class ThinEvidence(Exception):
-    """The tiles cannot be split without a likely leak. The message says why."""
+# The column that holds each kind of group.
+COLUMNS = {"city": "city", "area": "area", "block": "area", "scene": "scene"}
 
 
 @dataclass(frozen=True)
 class Disjoint:
-    """The split and the group of each tile, by id. `unit` is "city" or "area"."""
+    """The split and the group of each row, by id. `kind` says what a group is."""
 
-    unit: str
-    basis: str
+    kind: str
+    evidence: str
     splits: dict[str, str]
     groups: dict[str, str]
-    crossing_near_matches: list[tuple[str, str]] = field(default_factory=list, compare=False)
+    # The rows that are in no split, as they touch another.
+    left_out: tuple[str, ...] = ()
 
     @property
-    def config(self) -> str:
-        return f"{self.unit}_disjoint"
+    def column(self) -> str:
+        return COLUMNS[self.kind]
 
     @property
     def recipe(self) -> str:
         """Names the outcome, so that a colleague's copy from the saved file has the same one."""
         return f"{RECIPE}:{json_digest(self.splits)[:8]}"
 
-
-def by_cities(cities: Mapping[str, str], bboxes: Boxes, seed: int, origin: str) -> Disjoint:
-    keys = [spelling_key(city) for city in cities.values()]
-    units = dict(zip(cities, joined_by_ground(keys, [bboxes[tile] for tile in cities]), strict=True))
-    sizes = Counter(units.values())
-    basis = f"{len(set(keys)):,} cities from {origin}"
-    if len(sizes) < len(set(keys)):
-        basis += f", in {len(sizes):,} groups because some share ground"
-    _require_three(sizes, basis)
-    chosen = split_groups(sizes, seed)
-    splits = {tile: chosen[unit] for tile, unit in units.items()}
-    return Disjoint("city", f"{basis}, drawn with seed {seed}", splits, dict(cities))
+    def members(self) -> dict[str, list[str]]:
+        """The ids of each split that has any."""
+        found = {split: [id_ for id_, its_split in self.splits.items() if its_split == split] for split in SPLITS}
+        return {split: ids for split, ids in found.items() if ids}
 
 
-def by_distance(bboxes: Boxes, seed: int, km: float) -> Disjoint:
-    areas = _named(list(bboxes), areas_by_distance(list(bboxes.values()), km), list(bboxes))
-    sizes = Counter(areas.values())
-    basis = f"{len(sizes):,} areas of tiles within {km:g} km of each other"
-    return _by_areas(areas, [area for area, size in sizes.items() if size > 1], seed, basis)
+def draw_split(grouping: Grouping, shares: Shares, test_groups: Sequence[str] = ()) -> Disjoint:
+    """Hold out whole groups: those named for `test`, and others by the seed."""
+    sizes, needed = Counter(grouping.wholes.values()), len(shares.splits)
+    if len(sizes) < needed:
+        raise ThinEvidence(f"{needed} splits need {needed} groups, and there are only {grouping.evidence}")
+    if grouping.eligible is not None and len(grouping.eligible) < needed:
+        raise ThinEvidence(
+            f"of {grouping.evidence}, only {len(grouping.eligible)} are large and well linked, and {needed} are needed"
+        )
+    test = named_wholes(grouping.groups, grouping.wholes, test_groups)
+    if len(sizes) - len(test) < needed - 1:
+        raise UsageError(
+            "--test-cities leaves too few for the other splits. Name fewer, or give --validation 0."
+        )
+    chosen = split_groups(sizes, shares, grouping.eligible, test)
+    evidence = f"{grouping.evidence}, drawn with seed {shares.seed}"
+    if test:
+        evidence += " around the cities that were named for test"
+    if chosen.is_only_test:
+        evidence += "; no other test split comes near its share, so every seed gives this one"
+    if grouping.eligible is not None and (alone := sum(size == 1 for size in sizes.values())):
+        evidence += f"; {alone:,} unlinked tile(s) stay in train"
+    return _finished(grouping, chosen.splits, evidence)
 
 
-def by_edges(edges: Mapping[str, TileEdges], seed: int) -> Disjoint:
-    if len(edges) > MOST_TILES:
-        raise ThinEvidence(f"edges are matched for at most {MOST_TILES:,} tiles, and there are {len(edges):,}")
-    ids, tiles = list(edges), list(edges.values())
-    matches = match_edges(tiles)
-    # Named by content, since the id of a nameless row depends on the order of the files.
-    areas = _named(ids, connect(len(ids), matches.links), [tile.digest()[:12] for tile in tiles])
-    sizes = Counter(areas.values())
-    links = Counter(areas[ids[first]] for first, _ in matches.links.tolist())
-    # A small group, or a chain without a loop, is likely a fragment of a mosaic that is in `train`.
-    typical = np.median([sizes[area] for area in areas.values()])
-    large = min(typical, TEST_SHARE * len(ids) / 2) / 2
-    sound = [area for area, size in sizes.items() if size >= large and links[area] >= size]
-    basis = f"{len(sizes):,} areas of tiles whose edges match ({len(matches.links):,} links)"
-    split = _by_areas(areas, sound, seed, basis)
-    near = sorted((ids[first], ids[second]) for first, second in matches.near.tolist())
-    split.crossing_near_matches.extend((a, b) for a, b in near if split.splits[a] != split.splits[b])
-    return split
+def keep_split(grouping: Grouping, earlier: Mapping[str, str], evidence: str) -> Disjoint | None:
+    """The earlier split of these rows, with new groups in `train`. None if it no longer keeps the groups apart."""
+    sides = defaultdict(set)
+    for id_, whole in grouping.wholes.items():
+        if id_ in earlier:
+            sides[whole].add(earlier[id_])
+    if any(len(splits) > 1 for splits in sides.values()) or set().union(*sides.values()) != set(earlier.values()):
+        return None
+    wholes = set(grouping.wholes.values())
+    if len(sides) < len(wholes):
+        evidence = f"{grouping.evidence}, split as they were first prepared, with those added since in train"
+    return _finished(grouping, {whole: min(sides.get(whole, ["train"])) for whole in wholes}, evidence)
 
 
-def _by_areas(areas: dict[str, str], eligible: Collection[str], seed: int, basis: str) -> Disjoint:
-    sizes = Counter(areas.values())
-    _require_three(sizes, basis)
-    alone = sum(size == 1 for size in sizes.values())
-    if 2 * alone > len(areas):
-        raise ThinEvidence(f"{alone:,} of the {len(areas):,} tiles are linked to no other")
-    if len(eligible) < len(SPLITS):
-        raise ThinEvidence(f"of {basis}, only {len(eligible)} are large and well linked, and three are needed")
-    chosen = split_groups(sizes, seed, eligible=eligible)
-    basis += f", drawn with seed {seed}"
-    basis += f"; {alone:,} unlinked tile(s) stay in train" if alone else ""
-    return Disjoint("area", basis, {tile: chosen[area] for tile, area in areas.items()}, areas)
+def named_wholes(groups: Mapping[Any, str], wholes: Mapping[Any, str], names: Sequence[str]) -> set[str]:
+    """What must be held out for the groups of these names to be, however the names are spelt."""
+    whole_of = {spelling_key(group): wholes[id_] for id_, group in groups.items()} if names else {}
+    found = set()
+    for name in names:
+        # A comma may be part of a name, as in "Portland, ME", or stand between two.
+        for part in [name] if spelling_key(name) in whole_of else name.split(","):
+            if spelling_key(part) not in whole_of:
+                require_choice("city", part.strip(), sorted(set(groups.values())))
+            found.add(whole_of[spelling_key(part)])
+    return found
 
 
-def _require_three(sizes: Mapping[str, int], basis: str) -> None:
-    if len(sizes) < len(SPLITS):
-        raise ThinEvidence(f"three splits need three groups, and there are only {basis}")
-
-
-def _named(ids: Sequence[str], labels: np.ndarray, keys: Sequence[str]) -> dict[str, str]:
-    """Each tile's area, named after the lowest key in it."""
-    members = defaultdict(list)
-    for label, key in zip(labels.tolist(), keys, strict=True):
-        members[label].append(key)
-    names = {label: f"area-{min(found)}" for label, found in members.items()}
-    return {tile: names[label] for tile, label in zip(ids, labels.tolist(), strict=True)}
+def _finished(grouping: Grouping, chosen: Mapping[str, str], evidence: str) -> Disjoint:
+    splits = {id_: chosen[whole] for id_, whole in grouping.wholes.items()}
+    # Of two rows that touch, the one in `train` goes, or else the one in `validation`, so that `test` keeps its size.
+    left_out = {
+        min(pair, key=lambda id_: SPLITS.index(splits[id_]))
+        for pair in grouping.touching
+        if splits[pair[0]] != splits[pair[1]]
+    }
+    kept = {id_: split for id_, split in splits.items() if id_ not in left_out}
+    if emptied := set(splits.values()) - set(kept.values()):
+        raise ThinEvidence(f"every tile of {min(emptied)} touches another split, as the blocks are too small")
+    return Disjoint(grouping.kind, evidence, kept, {id_: grouping.groups[id_] for id_ in kept}, tuple(sorted(left_out)))

@@ -6,34 +6,39 @@ from typing import Any
 import yaml
 
 from segdata.common.wording import markdown_text
-from segdata.masks.classes import IGNORE
-from segdata.store.manifest import ConfigRecord, Manifest, SplitRecord
+from segdata.store.manifest import ConfigRecord, Manifest
 from segdata.store.paths import DATA
+
+_MOST_CLASSES_NAMED = 200
 
 
 def render_card(manifest: Manifest, template: str) -> str:
-    _, header, body = template.split("---\n", 2) if template.startswith("---\n") else ("", "", template)
-    metadata = yaml.safe_load(header) or {}
-    if manifest.own_data:
-        metadata = {"pretty_name": manifest.name, "task_categories": ["image-segmentation"]}
-        body = (
-            f"\n# {markdown_text(manifest.name)}\n\n"
-            f"A user's own data, prepared by segdata's `{manifest.builder}` builder. "
-            "It is not that benchmark, and its scores do not compare with that benchmark's.\n"
-        )
+    """`template` is the builder's card. A user's own data takes none of a benchmark's prose."""
+    metadata, body = _own_data_card(manifest) if manifest.own_data else _parsed(template)
     title, _, prose = body.lstrip("\n").partition("\n")
-    partial = [name for name, record in manifest.configs.items() if not record.complete]
-    banner = f"\n**This copy is incomplete** ({', '.join(partial)}): see the counts below.\n" if partial else ""
+    incomplete = ", ".join(name for name, record in manifest.configs.items() if not record.complete)
+    banner = f"\n**This copy is incomplete** ({incomplete}): see the counts below.\n" if incomplete else ""
     measured = "".join(_measured(name, record) for name, record in manifest.configs.items())
+    header = yaml.safe_dump(metadata, sort_keys=False) if metadata else ""
     # JSON is YAML too, and quotes every path in one known way.
-    front = (yaml.safe_dump(metadata, sort_keys=False) if metadata else "") + "configs:\n"
-    front += "".join(f"- {json.dumps(entry)}\n" for entry in _config_entries(manifest))
-    return f"---\n{front}---\n\n{title}\n{banner}{prose.rstrip()}\n\n## This copy\n{measured}"
+    header += "configs:\n" + "".join(f"- {json.dumps(entry)}\n" for entry in _config_entries(manifest))
+    return f"---\n{header}---\n\n{title}\n{banner}{prose.rstrip()}\n\n## This copy\n{measured}"
 
 
-def foreground_share(split: SplitRecord) -> float | None:
-    kept = sum(count for label, count in split.class_pixels.items() if label != str(IGNORE))
-    return sum(split.foreground) / kept if kept else None
+def _parsed(template: str) -> tuple[dict[str, Any], str]:
+    if not template.startswith("---\n"):
+        return {}, template
+    _, header, body = template.split("---\n", 2)
+    return yaml.safe_load(header) or {}, body
+
+
+def _own_data_card(manifest: Manifest) -> tuple[dict[str, Any], str]:
+    body = (
+        f"# {markdown_text(manifest.name)}\n\n"
+        f"A user's own data, prepared by segdata's `{manifest.builder}` builder. "
+        "It is not a published benchmark, and its scores do not compare with one's.\n"
+    )
+    return {"pretty_name": manifest.name, "task_categories": ["image-segmentation"]}, body
 
 
 def _config_entries(manifest: Manifest) -> list[dict[str, Any]]:
@@ -50,29 +55,52 @@ def _config_entries(manifest: Manifest) -> list[dict[str, Any]]:
 
 def _measured(name: str, record: ConfigRecord) -> str:
     state = "" if record.complete else " It is **incomplete**, and every score made from it says so."
-    lines = ["", f"### Config `{name}`", "", f"Recipe `{record.recipe}`.{state}", ""]
-    lines += [
-        "| split | rows | expected | photos | masks | foreground pixels | share | data digest |",
-        "|---" * 8 + "|",
+    remarks = [*record.caveats, *record.notes, *(f"Downloaded {what}: {at}." for what, at in record.downloads.items())]
+    paragraphs = [
+        f"### Config `{name}`",
+        f"Recipe: {markdown_text(record.recipe)}.{state}",
+        _splits_table(record),
+        _classes(record),
+        _bands_table(record),
+        "\n".join(f"- {markdown_text(remark)}" for remark in remarks),
     ]
+    return "".join(f"\n{paragraph}\n" for paragraph in paragraphs if paragraph)
+
+
+def _splits_table(record: ConfigRecord) -> str:
+    rows = []
     for split, held in record.splits.items():
-        share = foreground_share(held)
-        cells = [
-            split,
-            f"{held.rows:,}",
-            "" if held.expected is None else f"{held.expected:,}",
-            f"{held.photos:,}",
-        ]
-        cells += [
-            f"{held.masks:,}",
-            f"{sum(held.foreground):,}",
-            "" if share is None else f"{share:.2%}",
-            held.digest,
-        ]
-        lines.append(f"| {' | '.join(cells)} |")
-    remarks = [
-        *record.caveats,
-        *record.notes,
-        *(f"Downloaded {what}: {at}." for what, at in record.downloads.items()),
+        expected = "" if held.expected is None else f"{held.expected:,}"
+        counts = [f"{count:,}" for count in (held.photos, held.masks, sum(held.foreground))]
+        share = record.foreground_share(split)
+        rows.append([split, f"{held.rows:,}", expected, *counts, "" if share is None else f"{share:.2%}", held.digest])
+    return _table(["split", "rows", "expected", "photos", "masks", "foreground pixels", "share", "data digest"], rows)
+
+
+def _classes(record: ConfigRecord) -> str:
+    labels = record.labels
+    named = ", ".join(f"{index} for {markdown_text(name)}" for index, name in enumerate(labels.names))
+    if len(labels) > _MOST_CLASSES_NAMED:
+        named = f"the classes 0 to {len(labels) - 1}, which `segdata.class_names` names"
+    return f"Masks hold {named}. Ignored pixels, if there are any, hold {labels.ignore_index}."
+
+
+def _bands_table(record: ConfigRecord) -> str:
+    measured = {split: held for split, held in record.splits.items() if held.mean}
+    if not measured:
+        return ""
+    rows = [
+        [split, *(f"{mean:.4f} ({std:.4f})" for mean, std in zip(held.mean, held.std, strict=True))]
+        for split, held in measured.items()
     ]
-    return "\n".join([*lines, "", *(f"- {markdown_text(remark)}" for remark in remarks), ""])
+    bands = ["red", "green", "blue", *record.columns.bands][: len(rows[0]) - 1]
+    return "Each band's mean (and standard deviation), on the scale 0 to 1:\n\n" + _table(["split", *bands], rows)
+
+
+def _table(header: list[str], rows: list[list[str]]) -> str:
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in [header, ["---"] * len(header), *rows])
+
+
+def foreground_share(split: Any) -> float | None:  # TEMP
+    kept = sum(count for label, count in split.class_pixels.items() if label != "1000")
+    return sum(split.foreground) / kept if kept else None

@@ -5,6 +5,8 @@ import json
 import os
 from pathlib import Path
 
+import msgspec
+
 from segdata.errors import DataError
 from segdata.files.output import write_whole
 from segdata.files.tree import OWN_FOLDER_MARK
@@ -14,20 +16,28 @@ _NOTE = "Made by segdata, and safe to delete. `segdata link` makes it again.\n"
 
 
 def link_dataset(name: str) -> Path:
+    """Make ./segdata/<name>, with symlinks into the store or else a copy of the card that names the shards in full."""
     folder, stored = _claim(name), dataset_folder(name)
     try:
-        for part in (CARD, DATA):
-            if not (folder / part).is_symlink() or (folder / part).readlink() != stored / part:
-                if part == DATA and (folder / part).exists() and not (folder / part).is_symlink():
-                    raise DataError(f"{folder / part} is not a link of segdata's. Move it, and run `segdata link`.")
-                fresh = folder / f".{part}.{os.getpid()}"
-                fresh.symlink_to(stored / part, target_is_directory=part == DATA)
-                fresh.replace(folder / part)
+        for part in (DATA, CARD):
+            _point(folder / part, stored / part)
     except OSError:
-        # Windows allows symlinks only in developer mode. A copy of the card serves, if it is kept fresh.
+        # Windows allows symlinks only in developer mode, and a project that was copied with its links followed has a
+        # real folder in the link's place. A copy of the card serves, if it is kept fresh.
         write_whole(_copies_file(name), json.dumps(sorted({*_copies(name), str(folder)})))
         _copy_card(name, folder)
     return folder
+
+
+def _point(link: Path, target: Path) -> None:
+    if link.is_symlink() and link.readlink() == target:
+        return
+    fresh = link.with_name(f".{link.name}.{os.getpid()}")
+    fresh.symlink_to(target, target_is_directory=target.is_dir())
+    try:
+        fresh.replace(link)
+    finally:
+        fresh.unlink(missing_ok=True)
 
 
 def link_script(script: Path) -> Path:
@@ -54,8 +64,9 @@ def _claim(name: str) -> Path:
 
 def _copy_card(name: str, folder: Path) -> None:
     stored = dataset_folder(name)
-    if not (stored / CARD).exists():
+    if (folder / CARD).is_symlink() or not (stored / CARD).exists():
         (folder / CARD).unlink(missing_ok=True)
+    if not (stored / CARD).exists():
         return
     absolute = json.dumps(glob.escape(stored.as_posix()), ensure_ascii=False)[:-1]
     write_whole(folder / CARD, (stored / CARD).read_text("utf-8").replace(f'"{DATA}/', f"{absolute}/{DATA}/"))
@@ -66,4 +77,9 @@ def _copies_file(name: str) -> Path:
 
 
 def _copies(name: str) -> list[str]:
-    return json.loads(_copies_file(name).read_text()) if _copies_file(name).exists() else []
+    """The folders that hold a copy of the dataset's card."""
+    file = _copies_file(name)
+    try:
+        return msgspec.json.decode(file.read_bytes(), type=list[str]) if file.exists() else []
+    except msgspec.DecodeError:
+        raise DataError(f"{file} is not segdata's, and was left alone. Move it, and run this again.") from None

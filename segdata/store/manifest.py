@@ -8,6 +8,7 @@ import msgspec
 
 from segdata.errors import DataError
 from segdata.masks.labels import Labels
+from segdata.store.freshness import WatchedFolder
 from segdata.store.migrations import from_format_1
 from segdata.store.protocols import Protocol
 
@@ -46,9 +47,13 @@ class Columns:
 class SplitBasis:
     """What a split that segdata made keeps whole, and the evidence for it."""
 
+    # "city", "area", "block" or "scene".
+    kind: str
     # The column whose values no two splits share.
     column: str
     evidence: str
+    # The rows that are in no split, as they touch another.
+    left_out: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -88,6 +93,8 @@ class ConfigRecord:
     labels: Labels = field(default_factory=Labels.binary)
     columns: Columns = Columns()
     basis: SplitBasis | None = None
+    # It goes before the manifest's `defaults`, for a builder whose default config depends on the source.
+    is_default: bool = False
     complete: bool = True
     # A user's own rows, and not the benchmark's.
     own_data: bool = False
@@ -101,6 +108,14 @@ class ConfigRecord:
     chosen_splits: list[str] = field(default_factory=list)
     downloads: dict[str, str] = field(default_factory=dict)
     stamp: str = ""
+    # The files that the rows were made from, as they were then, by folder.
+    watched: dict[str, WatchedFolder] = field(default_factory=dict)
+
+    def foreground_share(self, split: str) -> float | None:
+        """Of the pixels that are not ignored. None where there are no masks, or no class is the background."""
+        held = self.splits[split]
+        scored = sum(held.class_pixels.values()) - held.class_pixels.get(str(self.labels.ignore_index), 0)
+        return sum(held.foreground) / scored if scored and self.labels.background is not None else None
 
     @property
     def shards(self) -> list[Shard]:
@@ -123,7 +138,7 @@ class Manifest:
     @property
     def default_config(self) -> str:
         """It may not be prepared."""
-        return next((config for config in self.defaults if config in self.configs), self.defaults[0])
+        return default_config(self.configs, self.defaults)
 
     @property
     def shards(self) -> list[Shard]:
@@ -140,3 +155,14 @@ class Manifest:
         if data["format"] == 1:
             data = from_format_1(data)
         return msgspec.convert(data, cls, str_keys=True)
+
+
+def default_config(configs: dict[str, ConfigRecord], defaults: list[str]) -> str:
+    chosen = [name for name, record in configs.items() if record.is_default]
+    return next((name for name in [*chosen, *defaults] if name in configs), defaults[0])
+
+
+def unmade_config(name: str, wanted: str, configs: dict[str, ConfigRecord]) -> str:
+    """The message for a config that `prepare` could not make."""
+    reasons = " ".join(dict.fromkeys(note for record in configs.values() for note in record.notes))
+    return f"{name} has no {wanted} config. Name one that it has: {', '.join(configs)}. {reasons}".strip()

@@ -15,10 +15,12 @@ def from_format_1(manifest: dict[str, Any]) -> dict[str, Any]:
         record["labels"] = _labels(scoring.pop("class_names"), scoring["options"].get("num_classes"))
         groups = list(dict.fromkeys(column for column in [*_GROUPS, scoring["unit"]] if column))
         record["columns"] = {"bands": _BANDS, "groups": groups, "label": "label"}
+        if record["own_data"]:
+            scoring["published"] = []
         for note in record["notes"]:
             if note.startswith(_BASIS_NOTE) and scoring["unit"]:
                 evidence = note.removeprefix(_BASIS_NOTE).removesuffix(".")
-                record["basis"] = {"column": scoring["unit"], "evidence": evidence}
+                record["basis"] = {"kind": scoring["unit"], "column": scoring["unit"], "evidence": evidence}
         for name, split in record["splits"].items():
             split["part_of"] = next((whole for whole in record["splits"] if name.startswith(f"{whole}_")), None)
     return manifest | {"format": 2}

@@ -1,14 +1,19 @@
-"""The folders of the store."""
+"""The folders of the store. SEGDATA_HOME may be a folder in use, so any of them can hold a user's files too."""
 
 import os
 import re
 from pathlib import Path
 
 from segdata.errors import UsageError
+from segdata.files.tree import OWN_FOLDER_MARK
 
 CARD = "README.md"
 DATA = "data"
 PACKAGE = Path(__file__).parent.parent
+# The names that segdata gives to files in a dataset's folder. They hold digests, so no other file has one by chance.
+SHARD_NAME = re.compile(rf"{DATA}/\w+-\d{{5}}-[0-9a-f]{{16}}\.parquet")
+MANIFEST_NAME = re.compile(r"manifest-[0-9a-f]{16}\.json")
+_DATASET_NAME = re.compile(r"[a-z][a-z0-9_-]{0,63}")
 
 
 def home() -> Path:
@@ -20,7 +25,7 @@ def home() -> Path:
 
 
 def dataset_folder(name: str) -> Path:
-    if not isinstance(name, str) or not re.fullmatch(r"[a-z][a-z0-9_-]{0,63}", name):
+    if not isinstance(name, str) or not _DATASET_NAME.fullmatch(name):
         raise UsageError(
             f"{name!r} is not a dataset's name, which is a lower-case letter and then letters, digits, _ or -. "
             "`segdata list` shows the names."
@@ -28,9 +33,22 @@ def dataset_folder(name: str) -> Path:
     return home() / "prepared" / name
 
 
+def work_folder() -> Path:
+    """Where datasets are built. Its name is one that only segdata would choose."""
+    return home() / ".segdata-work"
+
+
 def downloads_folder(builder: str) -> Path:
     return home() / "downloads" / builder
 
 
+def holds_dataset(folder: Path) -> bool:
+    """Whether segdata has prepared a dataset in this folder, sound or not."""
+    if not folder.is_dir():
+        return False
+    return any(name == OWN_FOLDER_MARK or MANIFEST_NAME.fullmatch(name) for name in os.listdir(folder))
+
+
 def prepared_names() -> list[str]:
-    return sorted(card.parent.name for card in (home() / "prepared").glob(f"*/{CARD}"))
+    folders = [card.parent for card in (home() / "prepared").glob(f"*/{CARD}")]
+    return sorted(folder.name for folder in folders if _DATASET_NAME.fullmatch(folder.name) and holds_dataset(folder))

@@ -14,8 +14,9 @@ import pyarrow.parquet as pq
 
 from segdata.common.digests import file_digest, json_digest
 from segdata.errors import DataError, require_choice
+from segdata.store.freshness import first_change
 from segdata.store.manifest import ConfigRecord, Manifest, Shard, SplitRecord
-from segdata.store.paths import CARD, dataset_folder
+from segdata.store.paths import CARD, dataset_folder, holds_dataset
 
 # The card's last line names the manifest, so one rename of the card switches both.
 POINTER = re.compile(r"<!-- (manifest-(\w+)\.json) -->\s*\Z")
@@ -29,7 +30,7 @@ class DamagedStore(DataError):
 def read_manifest(name: str) -> Manifest | None:
     """None if the dataset is not prepared."""
     folder = dataset_folder(name)
-    if not (folder / CARD).exists():
+    if not ((folder / CARD).exists() and holds_dataset(folder)):
         return None
     pointer = POINTER.search((folder / CARD).read_text("utf-8", "replace"))
     if pointer and (folder / pointer[1]).exists():
@@ -37,6 +38,14 @@ def read_manifest(name: str) -> Manifest | None:
         if json_digest(text) == pointer[2]:
             return Manifest.loads(text)
     raise DamagedStore(f"The card or the manifest in {folder} is damaged. {REPAIR[:-1]}, with its --source.")
+
+
+def find_prepared(dataset: str, config: str | None = None) -> "Prepared | None":
+    """A config of the store, or None if it is not prepared."""
+    manifest = read_manifest(dataset)
+    if manifest is None or (config or manifest.default_config) not in manifest.configs:
+        return None
+    return Prepared(dataset_folder(dataset), manifest, config or manifest.default_config)
 
 
 def shard_fault(folder: Path, shard: Shard) -> str | None:
@@ -81,6 +90,30 @@ class Prepared:
             if fault := shard_fault(self.folder, shard):
                 raise DamagedStore(f"{self.folder / shard.file} is {fault} in the store. {REPAIR}")
 
+    def files(self) -> list[Path]:
+        """Its own files and those that it was made from, which no output may overwrite."""
+        record = self.record
+        own = [
+            self.folder / CARD,
+            *self.folder.glob("manifest-*"),
+            *(self.folder / s.file for s in self.manifest.shards),
+        ]
+        watched = [Path(folder, name) for folder, held in record.watched.items() for name in held.stamps]
+        return [*own, *map(Path, record.sources), *watched]
+
+    def stale_warning(self) -> str | None:
+        """What to tell the user if the source has changed since the rows were made. It holds no local path."""
+        change = first_change(self.record.watched)
+        if change is None:
+            return None
+        return (
+            f"The prepared {self.name} is older than its source: {change}. "
+            f"Run `segdata prepare {self.name}{self._config_flag()}` to bring it up to date."
+        )
+
+    def _config_flag(self) -> str:
+        return "" if self.config == self.manifest.default_config else f" --config {self.config}"
+
     def columns(self) -> list[str]:
         with _reading(self.folder / self.record.shards[0].file) as file:
             return list(file.schema_arrow.names)
@@ -105,9 +138,14 @@ def read_rows(folder: Path, shards: list[Shard], columns: Sequence[str] | None =
                 groups = range(start, min(start + 8, file.num_row_groups))
                 rows = file.read_row_groups(groups, columns=columns, use_threads=False).to_pylist()
                 count += len(rows)
-                yield from rows
+                yield from map(with_none_for_unknown, rows)
             if count != shard.rows:
                 raise pa.ArrowInvalid("rows are missing")
+
+
+def with_none_for_unknown(row: dict[str, Any]) -> dict[str, Any]:
+    """Shards hold an empty text or list for what is not known, as torch cannot collate a null."""
+    return {column: None if cell in ("", []) else cell for column, cell in row.items()}
 
 
 class RowIndex:
@@ -133,7 +171,7 @@ class RowIndex:
             with _reading(path, metadata) as file:
                 self._local.table = file.read_row_group(group, use_threads=False)
             self._local.number = number
-        return self._local.table.slice(position - self._starts[number], 1).to_pylist()[0]
+        return with_none_for_unknown(self._local.table.slice(position - self._starts[number], 1).to_pylist()[0])
 
 
 @contextmanager

@@ -21,6 +21,9 @@ SHARD_BYTES = 2**28
 class ShardWriter:
     def __init__(self, folder: Path, split: str, schema: pa.Schema) -> None:
         self._folder, self._split, self._schema = folder, split, schema
+        # torch cannot collate a null, so an empty text or list stands for what is not known.
+        self._empties: dict[str, Any] = {field.name: "" for field in schema if pa.types.is_string(field.type)}
+        self._empties |= {field.name: [] for field in schema if pa.types.is_list(field.type)}
         self._shards: list[Shard] = []
         self._pending: list[dict[str, Any]] = []
         self._pending_bytes = self._rows = 0
@@ -28,6 +31,7 @@ class ShardWriter:
         self._partial = folder / f"{uuid.uuid4().hex}.partial"
 
     def add(self, row: dict[str, Any]) -> None:
+        row = row | {column: empty for column, empty in self._empties.items() if row.get(column) is None}
         self._pending.append(row)
         self._pending_bytes += sum(len(cell["bytes"] or b"") for cell in row.values() if isinstance(cell, dict))
         if self._pending_bytes >= GROUP_BYTES or len(self._pending) == GROUP_ROWS:

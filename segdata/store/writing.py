@@ -1,35 +1,38 @@
-"""Changing the store. Nothing unverified gets its final name, and one rename makes a version current."""
+"""Changing the store. Nothing unverified gets its final name, and only what segdata made is ever deleted."""
 
 import errno
 import os
+import re
 import shutil
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from segdata.common.digests import json_digest
-from segdata.errors import DataError, say
+from segdata.errors import DataError, UsageError, say
 from segdata.files.output import write_whole
 from segdata.files.tree import OWN_FOLDER_MARK
 from segdata.store.links import refresh_copies
 from segdata.store.manifest import Manifest
-from segdata.store.paths import CARD, DATA, dataset_folder, home
+from segdata.store.paths import CARD, DATA, MANIFEST_NAME, SHARD_NAME, dataset_folder, holds_dataset, home, work_folder
 
 # A reader that began before a rebuild can go on for this long.
 RETIREMENT_SECONDS = 24 * 3600
+_PARTIAL_NAME = re.compile(r"\.[0-9a-f]{32}\.partial(\.\w+)?")
+_CACHE_NAME = re.compile(r"cache/[0-9a-f]{32}\.pixels(\.lock|\.partial)?")
 
 
 @contextmanager
 def staging(name: str) -> Iterator[Path]:
     """Lock a dataset, and give an empty folder on the store's disk that is deleted afterwards."""
-    folder = home() / "work" / dataset_folder(name).name
+    folder = work_folder() / dataset_folder(name).name
     try:
-        for part in (folder.parent, dataset_folder(name).parent):
-            part.mkdir(parents=True, exist_ok=True)
-            (part / OWN_FOLDER_MARK).touch()
+        dataset_folder(name).parent.mkdir(parents=True, exist_ok=True)
+        work_folder().mkdir(exist_ok=True)
+        (work_folder() / OWN_FOLDER_MARK).touch()
         lock = FileLock(f"{folder}.lock")
         try:
             held = lock.acquire(timeout=1)
@@ -50,10 +53,21 @@ def staging(name: str) -> Iterator[Path]:
         ) from None
 
 
+def require_free_or_ours(name: str) -> None:
+    """Refuse to prepare into a folder of the user's that happens to have the dataset's place in the store."""
+    folder = dataset_folder(name)
+    if folder.exists() and not holds_dataset(folder) and (not folder.is_dir() or (folder / CARD).exists()):
+        raise UsageError(
+            f"{folder} is not segdata's, and was left alone. Move it, or set SEGDATA_HOME to another folder."
+        )
+
+
 def commit(staged: Path, manifest: Manifest, card: str, previous: Manifest | None) -> None:
-    """Make the shards under `staged` current. Call it within `staging`."""
+    """Make the shards under `staged` current, by one rename. Call it within `staging`."""
     final = dataset_folder(manifest.name)
     target = final if final.exists() else staged
+    if target == staged:
+        (staged / OWN_FOLDER_MARK).touch()
     text = manifest.dumps()
     manifest_name = f"manifest-{json_digest(text)}.json"
     write_whole(target / manifest_name, text)
@@ -65,24 +79,41 @@ def commit(staged: Path, manifest: Manifest, card: str, previous: Manifest | Non
         if (final / shard.file).exists():
             os.utime(final / shard.file)  # retirement counts from now
     write_whole(target / CARD, f"{card}\n<!-- {manifest_name} -->\n")
-    if target != final:
-        target.rename(final)
+    if target == staged:
+        # A builder may have written rows under one config and kept only another.
+        current = {staged / shard.file for shard in manifest.shards}
+        for path in set((staged / DATA).iterdir()) - current:
+            path.unlink()
+        staged.rename(final)
     refresh_copies(manifest.name)
-    sweep(manifest)
+    delete_retired(manifest)
 
 
-def sweep(manifest: Manifest) -> None:
-    """Delete the files of earlier versions once their readers have had time to finish."""
+def delete_retired(manifest: Manifest) -> None:
+    """Delete the files of earlier versions, once their readers have had time to finish."""
     folder = dataset_folder(manifest.name)
     current = {folder / shard.file for shard in manifest.shards}
     card = (folder / CARD).read_text("utf-8", "replace")
-    for path in [*folder.glob(f"{DATA}/*"), *folder.glob("manifest-*"), *folder.glob(".*.partial*")]:
-        retired = path not in current and path.name not in card
-        if retired and time.time() - path.stat().st_mtime > RETIREMENT_SECONDS:
+    for path in _files_named(folder, SHARD_NAME, MANIFEST_NAME, _PARTIAL_NAME):
+        is_retired = path not in current and path.name not in card
+        if is_retired and time.time() - path.stat().st_mtime > RETIREMENT_SECONDS:
             path.unlink()
 
 
-def delete(name: str) -> None:
-    with staging(name) as staged:
-        dataset_folder(name).rename(staged / name)
+def delete_dataset(name: str) -> None:
+    """Delete a prepared dataset's own files, and its folder if that leaves it empty."""
+    folder = dataset_folder(name)
+    with staging(name):
+        (folder / CARD).unlink(missing_ok=True)  # first, as the card is what makes it load
         refresh_copies(name)
+        for path in _files_named(folder, SHARD_NAME, _CACHE_NAME, _PARTIAL_NAME, MANIFEST_NAME):
+            path.unlink()
+        (folder / OWN_FOLDER_MARK).unlink(missing_ok=True)
+        for emptied in (folder / DATA, folder / "cache", folder):
+            with suppress(OSError):
+                emptied.rmdir()
+
+
+def _files_named(folder: Path, *patterns: re.Pattern[str]) -> list[Path]:
+    files = [*folder.glob("*/*"), *folder.glob("*")]
+    return [path for path in files if any(p.fullmatch(path.relative_to(folder).as_posix()) for p in patterns)]

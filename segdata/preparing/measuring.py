@@ -1,0 +1,73 @@
+"""What the store records of a split, gathered while its rows are written."""
+
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from segdata.common.digests import set_digest
+from segdata.masks.labels import Labels
+from segdata.preparing.plan import RowFacts
+from segdata.store.manifest import SplitRecord
+from segdata.store.shards import ShardWriter
+
+# Down a column of this many pixels, a sum of squared 8-bit values still fits in 32 bits.
+_ROWS_AT_ONCE = 2**16
+
+
+def band_sums(pictures: Iterable[np.ndarray]) -> np.ndarray:
+    """For each band of these 8-bit pictures: its number of pixels, their sum, and the sum of their squares."""
+    sums = []
+    for picture in pictures:
+        height, width = picture.shape[:2]
+        # Down the columns first, which is several times faster than across bands that are interleaved.
+        parts = np.split(picture.reshape(height, -1), range(_ROWS_AT_ONCE, height, _ROWS_AT_ONCE))
+        values = [part.sum(axis=0, dtype=np.uint32) for part in parts]
+        squares = [np.square(part, dtype=np.uint16).sum(axis=0, dtype=np.uint32) for part in parts]
+        by_band = np.reshape([values, squares], (2, len(parts) * width, -1)).sum(axis=1, dtype=np.float64)
+        sums += [(height * width, *band) for band in by_band.T]
+    return np.array(sums)
+
+
+class SplitWriter:
+    """Measures a split, and writes it unless there is no folder."""
+
+    def __init__(self, folder: Path | None, split: str, schema: Any, labels: Labels) -> None:
+        self._shards = ShardWriter(folder, split, schema) if folder else None
+        self._labels, self._record, self._content = labels, SplitRecord(), 0
+        self._class_pixels: Counter[int] = Counter()
+        self._band_sums: list[np.ndarray] = []
+
+    def add(self, row: dict[str, Any], facts: RowFacts) -> None:
+        self._record.rows += 1
+        self._record.photos += facts.has_photo
+        self._content += facts.content
+        if facts.band_sums is not None:
+            self._band_sums.append(facts.band_sums)
+        if facts.class_pixels:
+            self._add_mask(facts.class_pixels)
+        if self._shards:
+            self._shards.add(row)
+
+    def finish(self) -> SplitRecord:
+        record = self._record
+        record.digest = set_digest([self._content])
+        record.class_pixels = {str(index): count for index, count in sorted(self._class_pixels.items())}
+        if len(self._band_sums) == record.photos and len({sums.shape for sums in self._band_sums}) == 1:
+            pixels, values, squares = np.sum(self._band_sums, axis=0).T
+            mean = values / pixels
+            record.mean = (mean / 255).tolist()
+            record.std = (np.sqrt(np.maximum(squares / pixels - mean**2, 0)) / 255).tolist()
+        record.shards = self._shards.finish() if self._shards else []
+        return record
+
+    def _add_mask(self, class_pixels: dict[int, int]) -> None:
+        record, labels = self._record, self._labels
+        not_foreground = (labels.background, labels.ignore_index)
+        record.masks += 1
+        record.foreground.append(sum(count for index, count in class_pixels.items() if index not in not_foreground))
+        if not labels.is_binary:
+            record.row_class_pixels.append(class_pixels)
+        self._class_pixels.update(class_pixels)

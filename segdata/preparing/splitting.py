@@ -1,0 +1,262 @@
+"""Giving a builder's rows a split that keeps whole cities, areas, blocks or scenes apart."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from segdata.errors import DataError, UsageError
+from segdata.files.entries import read_entry
+from segdata.files.tree import read_file
+from segdata.leaks.ground import AREA_KM, ground_pairs
+from segdata.options import as_list
+from segdata.preparing.pixel_evidence import PixelEvidence
+from segdata.preparing.plan import Config, Job, Plan, Regrouping, RowFacts
+from segdata.preparing.split_options import SplitOptions, given_split_options
+from segdata.splits import grouping
+from segdata.splits.cities import read_cities
+from segdata.splits.disjoint import Disjoint, draw_split, keep_split
+from segdata.splits.grouping import Grouping, ThinEvidence
+from segdata.splits.saved import SPLIT_FILE, check_split, parse_split
+from segdata.splits.whole_groups import Shares
+from segdata.store.manifest import SplitBasis
+from segdata.store.paths import dataset_folder
+from segdata.store.reading import DamagedStore, Prepared
+
+__all__ = ["Origins", "SplitOptions", "with_splits"]
+
+_AREAS = "Areas keep adjoining ground together, but two may lie in one city: this is weaker than city-disjoint."
+_MOST_PAIRS_LISTED = 20
+
+
+@dataclass
+class Origins:
+    """Where a builder's rows come from, as far as is known before any pixel is read. Each mapping is by row id."""
+
+    # The source says which rows are in which split.
+    splits_given: bool
+    # West, south, east and north in degrees, or None. It has every row.
+    bboxes: dict[str, list[float] | None]
+    # The city that a row's folder names.
+    cities: dict[str, str] = field(default_factory=dict)
+    # The id of the file that a tile is cut from, which a table of cities may list in place of its tiles.
+    files: dict[str, str] = field(default_factory=dict)
+
+
+def with_splits(
+    plan: Plan,
+    job: Job,
+    origins: Origins,
+    *,
+    tiles: bool,
+    keep_given_config: bool = False,
+    benchmark_shares: Shares | None = None,
+) -> Plan:
+    """The plan, with a further config whose split segdata makes, where one is wanted.
+
+    Splits that the source gives stay the default, unless a split option asks for another.
+
+    Args:
+        plan: Its config has the splits as they were given, or every row in `train`.
+        job: Its options include those of `SplitOptions`.
+        origins: What is known of the rows.
+        tiles: The rows are map tiles, whose edges can show their neighbours.
+        keep_given_config: Always make both configs, also where one would do.
+        benchmark_shares: The rows are a benchmark's, whose made split is the default and has these shares.
+    """
+    splitter = _Splitter(plan.config, job, origins, tiles, keep_given_config, benchmark_shares)
+    plan = replace(plan, config=splitter.given, columns={"city": splitter.cities} if splitter.cities else {})
+    if origins.splits_given and benchmark_shares is None:
+        plan.check = partial(splitter.check_given_splits, plan.check)
+    if splitter.made_is_default or keep_given_config:
+        plan.regroup = splitter.regroup
+        plan.summarise = splitter.pixels.summarise if splitter.pixels else None
+    return plan
+
+
+class _Splitter:
+    """Decides what the split will rest on before the rows are read, and makes it after."""
+
+    def __init__(
+        self, config: Config, job: Job, origins: Origins, tiles: bool, keep_given: bool, benchmark: Shares | None
+    ) -> None:
+        self.job, self.origins, self.tiles, self.keep_given = job, origins, tiles, keep_given
+        self.caveats = config.caveats
+        self.asked = given_split_options(job.options)
+        shares = {name: self.asked[name] for name in ("test", "validation", "seed") if name in self.asked}
+        self.shares = replace(benchmark or Shares(), **shares)  # type: ignore[arg-type]
+        self.saved = self._saved_split()
+        self.cities, self.city_source = self._cities()
+        self.earlier = self._earlier_config()
+        is_wanted = bool(self.asked or self.saved or benchmark) or job.config not in (None, config.name)
+        was_default = self.earlier is not None and self.earlier.config == self.earlier.manifest.default_config
+        self.made_is_default = is_wanted or was_default or not origins.splits_given
+        self.pixels = None
+        if not (self.saved or self.cities or any(origins.bboxes.values())):
+            # A whole benchmark must get one split on every machine, whatever is installed there.
+            is_whole = benchmark is not None and len(origins.bboxes) == sum(config.expected.values())
+            self.pixels = PixelEvidence.for_rows(len(origins.bboxes), tiles=tiles, edges_only=is_whole)
+        self._refuse_idle_options()
+        self.given = replace(config, is_default=not self.made_is_default, notes=list(config.notes))
+        if self.cities:
+            self.given = _grouped_by(self.given, "city")
+
+    def check_given_splits(self, builders_check: Callable[[list[RowFacts]], None] | None, rows: list[RowFacts]) -> None:
+        if builders_check:
+            builders_check(rows)
+        pairs = np.concatenate(ground_pairs([self.origins.bboxes.get(row.id) for row in rows])).tolist()
+        across = [(rows[first], rows[second]) for first, second in pairs if rows[first].split != rows[second].split]
+        if across:
+            example = " and ".join(f"{row.id} ({row.split})" for row in across[0])
+            message = f"share ground: {len(across):,} pair(s) of tiles overlap or adjoin, such as {example}."
+            self.given.caveats = [*self.given.caveats, f"The given splits {message}"]
+            if self.given.is_default:
+                advice = "To have segdata make a split, give --cities, --block-km or --test."
+                self.job.report.warning("shared ground", "The given splits", f"{message} {advice}")
+
+    def regroup(self, rows: list[RowFacts]) -> Regrouping | None:
+        rows = [row for row in rows if row.class_pixels]  # one without a mask could not be scored or learnt from
+        doubtful = None
+        try:
+            if self.saved:
+                split, name = self.saved
+                check_split(split, name, {row.id: self.origins.bboxes[row.id] for row in rows})
+            else:
+                groups = self._grouping(rows)
+                split, doubtful = self._kept(groups) or self._drawn(groups), groups.doubtful
+        except ThinEvidence as why:
+            self._do_without(why)
+            return None
+        config = self._config(split, doubtful)
+        replaces = config.name == self.given.name or not (self.keep_given or self.origins.splits_given)
+        return Regrouping(config, split.members(), {split.column: split.groups}, replaces_first=replaces)
+
+    def _grouping(self, rows: list[RowFacts]) -> Grouping:
+        bboxes, options = {row.id: self.origins.bboxes[row.id] for row in rows}, self.job.options
+        if options.block_km:
+            return grouping.by_blocks(bboxes, options.block_km)
+        if self.cities:
+            return grouping.by_cities({id_: self.cities[id_] for id_ in bboxes}, bboxes, self.city_source)
+        if self.pixels is None:
+            return grouping.by_distance(bboxes, options.area_km or AREA_KM)
+        links = self.pixels.links(rows, self.job.workers)
+        return grouping.by_linked_tiles(links, self.shares.test) if self.tiles else grouping.by_scenes(links)
+
+    def _drawn(self, groups: Grouping) -> Disjoint:
+        return draw_split(groups, self.shares, as_list(self.job.options.test_cities))
+
+    def _kept(self, groups: Grouping) -> Disjoint | None:
+        """A prepared split stays, so that a row added or removed does not change what a model is tested on."""
+        basis = self.earlier.record.basis if self.earlier else None
+        if self.earlier is None or basis is None or basis.kind != groups.kind:
+            return None
+        try:
+            splits = {id_: split for split in self.earlier.record.splits for id_ in self.earlier.column(split, "id")}
+        except DamagedStore:
+            return None
+        return keep_split(groups, splits, basis.evidence)
+
+    def _earlier_config(self) -> Prepared | None:
+        """The prepared config whose split segdata made, if the same split is asked for now."""
+        manifest = self.job.previous
+        for name, record in manifest.configs.items() if manifest else ():
+            asked_then = {key: value for key, value in record.options.items() if hasattr(SplitOptions, key)}
+            if manifest and record.basis and asked_then == self.asked:
+                return Prepared(dataset_folder(manifest.name), manifest, name)
+        return None
+
+    def _config(self, split: Disjoint, doubtful: list[tuple[str, str]] | None) -> Config:
+        config = _grouped_by(self.given, split.column)
+        protocols = {
+            name: replace(protocol, query_split="test", support_split="train", training_split="train")
+            for name, protocol in config.scoring.protocols.items()
+        }
+        return replace(
+            config,
+            name=config.name if split.kind == "scene" else f"{split.kind}_disjoint",
+            recipe=f"{config.recipe},{split.recipe}",
+            scoring=replace(config.scoring, split="test", protocols=protocols),
+            basis=SplitBasis(split.kind, split.column, split.evidence, split.left_out),
+            is_default=self.made_is_default,
+            expected={},
+            caveats=self.caveats,
+            notes=[*config.notes, *_describe(split, doubtful)],
+        )
+
+    def _do_without(self, why: ThinEvidence) -> None:
+        if not self.made_is_default:
+            return
+        message = f"has no split of segdata's making, as {why}. {self._advice()}"
+        if self.asked.keys() & {"test", "validation", "test_cities", "block_km"}:
+            raise DataError(message, self.job.name)
+        self.given.is_default = not self.keep_given
+        if self.keep_given:
+            message += f" Only `{self.given.name}` is prepared, and it loads only by name."
+        self.job.report.warning("thin evidence", self.job.name, message)
+        self.given.notes.append(f"This copy {message}")
+
+    def _advice(self) -> str:
+        if self.job.options.block_km:
+            return "Give another --block-km, or --validation 0."
+        if any(self.origins.bboxes.values()):
+            return "Hold out blocks of ground with --block-km, or give three or more cities with --cities."
+        if self.tiles:
+            return "Give three or more cities with --cities (a table of id and city), or a folder for each city."
+        return "Put the files in train/ and test/ folders, or add more."
+
+    def _saved_split(self) -> tuple[Disjoint, str] | None:
+        """The file that was named, or else the one that `export` left, unless another split is asked for."""
+        if named := self.job.options.split_file:
+            return parse_split(read_file(named), named), named
+        for entry in [] if self.asked else self.job.sources.files:
+            if entry.name == SPLIT_FILE:
+                return parse_split(read_entry(entry), entry.path), entry.path
+        return None
+
+    def _cities(self) -> tuple[dict[str, str], str]:
+        """Each row's city, and where the names came from."""
+        if self.saved:
+            return (self.saved[0].groups if self.saved[0].kind == "city" else {}), "the split file"
+        if self.job.options.cities and self.origins.bboxes:
+            cities = read_cities(Path(self.job.options.cities), self.origins.bboxes, self.origins.files)
+            return cities, "the file given with --cities"
+        return self.origins.cities, "the names of their folders"
+
+    def _refuse_idle_options(self) -> None:
+        if not self.origins.bboxes:
+            return
+        if "test_cities" in self.asked and not self.cities:
+            raise UsageError("--test-cities needs each row's city. Give --cities, or a folder for each city.")
+        if "block_km" in self.asked and not any(self.origins.bboxes.values()):
+            raise UsageError("--block-km needs tiles with coordinates, and these have none.")
+        if "area_km" in self.asked and (self.cities or self.pixels):
+            raise UsageError("--area-km has no effect unless tiles are grouped by their coordinates.")
+
+
+def _grouped_by(config: Config, column: str) -> Config:
+    """With the column's values as the unit of intervals. Cities have names, and so get scores of their own too."""
+    scoring = replace(config.scoring, unit=column, group="city" if column == "city" else config.scoring.group)
+    columns = replace(config.columns, groups=tuple(dict.fromkeys([*config.columns.groups, column])))
+    return replace(config, scoring=scoring, columns=columns)
+
+
+def _describe(split: Disjoint, doubtful: list[tuple[str, str]] | None) -> list[str]:
+    notes = [f"The split rests on {split.evidence}."]
+    for name, ids in split.members().items():
+        if split.kind == "city" and name != "train":
+            sizes = Counter(split.groups[id_] for id_ in ids)
+            notes.append(f"Held out for {name}: {', '.join(f'{city} ({sizes[city]:,})' for city in sorted(sizes))}.")
+    if split.left_out:
+        notes.append(f"{len(split.left_out):,} tile(s) are left out, as they touch another split.")
+    if split.kind == "area":
+        notes.append(_AREAS)
+    if doubtful is not None:
+        across = [" and ".join(pair) for pair in doubtful if split.splits[pair[0]] != split.splits[pair[1]]]
+        listed = "; ".join(across[:_MOST_PAIRS_LISTED])
+        notes.append(
+            f"Near-matches of edges that cross splits, perhaps missed neighbours: {len(across):,}. {listed}".strip()
+        )
+    return notes

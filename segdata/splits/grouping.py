@@ -1,0 +1,138 @@
+"""Which rows belong together, by the best evidence that there is: cities, coordinates or pixels."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from segdata.common.components import connect
+from segdata.leaks.ground import EARTH_KM, areas_by_distance, ground_pairs
+from segdata.splits.cities import spelling_key
+
+# West, south, east and north in degrees, by row id. None for a row without coordinates.
+Boxes = Mapping[str, Sequence[float] | None]
+Pair = tuple[str, str]
+
+
+class ThinEvidence(Exception):
+    """The rows cannot be split without a likely leak. The message says why."""
+
+
+@dataclass
+class Grouping:
+    # What a group is: "city", "area", "block" or "scene".
+    kind: str
+    evidence: str
+    # Each row's group, by id.
+    groups: dict[str, str]
+    # What each row must stay with, where that is more than its group: cities that share ground.
+    wholes: dict[str, str] = field(default_factory=dict)
+    # The groups that may be held out. None for all.
+    eligible: Collection[str] | None = None
+    # Rows of different groups that touch, and so cannot stay in different splits.
+    touching: list[Pair] = field(default_factory=list)
+    # Rows that may be neighbours, on evidence that fell just short. None where edges were not matched.
+    doubtful: list[Pair] | None = None
+
+    def __post_init__(self) -> None:
+        self.wholes = self.wholes or self.groups
+
+
+def by_cities(cities: Mapping[str, str], bboxes: Boxes, source: str) -> Grouping:
+    """`source` says where the names came from."""
+    keys = [spelling_key(city) for city in cities.values()]
+    wholes = joined_by_ground(keys, [bboxes[id_] for id_ in cities])
+    evidence = f"{len(set(keys)):,} cities from {source}"
+    if len(set(wholes)) < len(set(keys)):
+        evidence += f", in {len(set(wholes)):,} groups because some share ground"
+    return Grouping("city", evidence, dict(cities), dict(zip(cities, wholes, strict=True)))
+
+
+def joined_by_ground(groups: Sequence[str], bboxes: Sequence[Sequence[float] | None]) -> list[str]:
+    """The groups, with those whose tiles overlap or adjoin under the first of their names."""
+    if all(box is None for box in bboxes):
+        return list(groups)
+    names, numbers = np.unique(groups, return_inverse=True)
+    joined = connect(len(names), numbers[np.concatenate(ground_pairs(bboxes))])
+    first_names = names[np.unique(joined, return_index=True)[1]]
+    return first_names[joined[numbers]].tolist()
+
+
+def by_distance(bboxes: Boxes, km: float) -> Grouping:
+    _require_coordinates(bboxes)
+    ids = list(bboxes)
+    areas = _named("area", ids, areas_by_distance(list(bboxes.values()), km), ids)
+    sizes = Counter(areas.values())
+    _require_links(sizes)
+    evidence = f"{len(sizes):,} areas of tiles within {km:g} km of each other"
+    return Grouping("area", evidence, areas, eligible=[area for area, size in sizes.items() if size > 1])
+
+
+def by_blocks(bboxes: Boxes, km: float) -> Grouping:
+    """Squares of ground, in rows from the equator, so that a tile's block does not depend on the other tiles."""
+    _require_coordinates(bboxes)
+    ids = list(bboxes)
+    west, south, east, north = np.radians(np.array(list(bboxes.values()), float)).T
+    east = np.where(east < west, east + 2 * np.pi, east)
+    side = km / EARTH_KM
+    rows = np.floor((south + north) / 2 / side)
+    columns = np.floor((west + east) / 2 * np.cos((rows + 0.5) * side) / side)
+    blocks = {id_: f"block_{row:.0f}_{column:.0f}" for id_, row, column in zip(ids, rows, columns, strict=True)}
+    pairs = np.concatenate(ground_pairs(list(bboxes.values()))).tolist()
+    touching = [(ids[first], ids[second]) for first, second in pairs if blocks[ids[first]] != blocks[ids[second]]]
+    return Grouping("block", f"{len(set(blocks.values())):,} blocks of {km:g} km", blocks, touching=touching)
+
+
+@dataclass(frozen=True)
+class PixelLinks:
+    """What the pixels of some rows showed. Pairs are of places in `ids`."""
+
+    ids: list[str]
+    # Names a row by its content, since the id of a nameless row depends on the order of the files.
+    keys: list[str]
+    pairs: list[tuple[int, int]]
+    # Continues "linked by".
+    searched: str
+    doubtful: list[tuple[int, int]] = field(default_factory=list)
+
+
+def by_scenes(links: PixelLinks) -> Grouping:
+    """Photos that show the same thing form a scene, and a photo that is like no other is a scene of its own."""
+    scenes = _named("scene", links.ids, connect(len(links.ids), links.pairs), links.ids)
+    return Grouping("scene", f"{len(set(scenes.values())):,} scenes of photos linked by {links.searched}", scenes)
+
+
+def by_linked_tiles(links: PixelLinks, test_share: float) -> Grouping:
+    ids = links.ids
+    areas = _named("area", ids, connect(len(ids), links.pairs), links.keys)
+    sizes = Counter(areas.values())
+    _require_links(sizes)
+    link_counts = Counter(areas[ids[first]] for first, _ in links.pairs)
+    # A small group, or a chain without a loop, is likely a fragment of a mosaic that is in `train`.
+    typical = np.median([sizes[area] for area in areas.values()])
+    large = min(typical, test_share * len(ids) / 2) / 2
+    sound = [area for area, size in sizes.items() if size >= large and link_counts[area] >= size]
+    evidence = f"{len(sizes):,} areas of tiles linked by {links.searched} ({len(links.pairs):,} links)"
+    doubtful = sorted((ids[first], ids[second]) for first, second in links.doubtful)
+    return Grouping("area", evidence, areas, eligible=sound, doubtful=doubtful)
+
+
+def _require_coordinates(bboxes: Boxes) -> None:
+    if unplaced := [id_ for id_, box in bboxes.items() if box is None]:
+        raise ThinEvidence(f"{len(unplaced):,} of the tiles have no coordinates, such as {unplaced[0]}")
+
+
+def _require_links(sizes: Counter[str]) -> None:
+    alone = sum(size == 1 for size in sizes.values())
+    if 2 * alone > sizes.total():
+        raise ThinEvidence(f"{alone:,} of the {sizes.total():,} tiles are linked to no other")
+
+
+def _named(kind: str, ids: Sequence[str], numbers: np.ndarray, keys: Sequence[str]) -> dict[str, str]:
+    """Each row's group, named after the lowest key in it."""
+    members = defaultdict(list)
+    for number, key in zip(numbers.tolist(), keys, strict=True):
+        members[number].append(key)
+    names = {number: f"{kind}-{min(found)}" for number, found in members.items()}
+    return {id_: names[number] for id_, number in zip(ids, numbers.tolist(), strict=True)}
