@@ -15,6 +15,8 @@ from .commands.remove import remove as remove
 from .commands.save_split import save_split as save_split
 from .commands.score import score as score
 from .commands.show import show as show
+from .commands.statistics import statistics as statistics
+from .commands.table import table as table
 from .commands.validate import validate as validate
 from .errors import DataError as DataError
 from .errors import SegdataError as SegdataError
@@ -26,6 +28,7 @@ from .masks.labels import Labels as Labels
 from .masks.saving import save_prediction as save_prediction
 from .sampling.batch_reader import BatchReader as BatchReader
 from .sampling.sampler import EpisodeSampler as EpisodeSampler
+from .scoring.trainer import compute_metrics as compute_metrics
 from .splits.by_city import city_folds as city_folds
 from .splits.by_city import split_by_city as split_by_city
 from .version import __version__ as __version__

@@ -3,27 +3,46 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
-from segdata.errors import DataError, listing, require_choice
+from segdata.errors import DataError, listing
+from segdata.metrics.registry import metric_names
+from segdata.scoring.scripts import metric_script
 from segdata.store.links import link_dataset, link_script
-from segdata.store.paths import PACKAGE, prepared_names
+from segdata.store.paths import prepared_names
 
 
-def metric_scripts() -> dict[str, Path]:
-    return {script.stem: script for script in sorted((PACKAGE / "scoring" / "scripts").glob("*_eval.py"))}
+class LinkResult(TypedDict):
+    links: list[str]
 
 
 def metric_path(metric: str) -> str:
-    """What to give `evaluate.load`, from any folder. It never leads to the Hub."""
-    require_choice("metric", metric, metric_scripts())
-    return str(metric_scripts()[metric])
+    """Give the path by which `evaluate.load` finds a metric, from any folder. It never leads to the Hub.
+
+    Args:
+        metric: A name from `segdata list`.
+
+    Returns:
+        The path of the metric's script.
+
+    Example:
+        >>> metric = evaluate.load(segdata.metric_path("semantic_eval"), num_classes=21)
+    """
+    return str(metric_script(metric))
 
 
-def link() -> dict[str, Any]:
-    """Make ./segdata/<name> for each prepared dataset and each metric, leaving other files alone."""
+def link() -> LinkResult:
+    """Make ./segdata/<name> for each prepared dataset and each metric. Files of yours are left alone.
+
+    Returns:
+        The names that now load from this folder.
+
+    Example:
+        >>> "segdata/semantic_eval" in segdata.link()["links"]
+        True
+    """
     makers: list[Callable[[], Path]] = [partial(link_dataset, name) for name in prepared_names()]
-    makers += [partial(link_script, script) for script in metric_scripts().values()]
+    makers += [partial(link_script, metric_script(name)) for name in metric_names()]
     links, faults = [], []
     for make in makers:
         try:
@@ -37,5 +56,5 @@ def link() -> dict[str, Any]:
     return {"links": links}
 
 
-def render(result: dict[str, Any]) -> str:
+def render(result: LinkResult) -> str:
     return "\n".join(["These now load from this folder:", *(f"  {name}" for name in result["links"])])

@@ -91,12 +91,13 @@ def _convert(
 
 def _check_masks(plan: Plan, job: Job, rows: list[RowFacts]) -> None:
     """The masks must agree in how they are written, and the options must leave them something to find."""
-    if plan.rule is None or job.report.broken:
+    if plan.rule is None:
         return
-    try:
-        plan.rule.check_marks([(row.file, row.mask_facts) for row in rows], "masks")
-    except DataError as error:
-        job.report.error("mask values", f"{job.name}:", str(error))
+    for split in dict.fromkeys(row.split for row in rows):
+        try:
+            plan.rule.check_marks([(row.file, row.mask_facts) for row in rows if row.split == split], "masks")
+        except DataError as error:
+            job.report.error("mask values", f"{split}:", str(error))
 
 
 def _deal(

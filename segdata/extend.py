@@ -1,0 +1,92 @@
+"""All that another package needs to add a dataset, a metric or a group of scores.
+
+Name them in the entry-point groups `segdata.builders`, `segdata.metrics` and `segdata.scores`.
+"""
+
+from segdata.common.tables import Bar, Chart, Crop, Curve, Figure, Gallery, Point, Table, View, decimal, percent, whole
+from segdata.errors import DataError, UsageError
+from segdata.files.entries import Entry
+from segdata.files.layouts import read_layout
+from segdata.masks.binary import BinaryMask, BinaryRule
+from segdata.masks.classes import ClassMask, ClassRule
+from segdata.masks.label_files import read_labels
+from segdata.masks.labels import Labels
+from segdata.masks.mask import Mask
+from segdata.masks.options import BinaryMaskOptions, PhotoOptions
+from segdata.masks.reading import read_mask
+from segdata.metrics.arithmetic import ratio
+from segdata.metrics.base import Metric
+from segdata.metrics.binary.metric import BinaryMetric
+from segdata.metrics.groups import Pair, ScoreGroup
+from segdata.metrics.rows import Row
+from segdata.options import option
+from segdata.preparing.builder import PAIR_FEATURES, Builder
+from segdata.preparing.exporting import export_pairs
+from segdata.preparing.pairing import by_id, pair, read_pairs
+from segdata.preparing.plan import Config, Job, Plan, Regrouping, RowFacts, StandIn
+from segdata.preparing.samples import Converted, PairConverter, Sample
+from segdata.preparing.split_options import SplitOptions
+from segdata.preparing.splitting import Origins, with_splits
+from segdata.store.manifest import Columns, Scoring
+from segdata.store.protocols import Protocol, default_protocols
+from segdata.store.reading import Prepared, cell_bytes
+
+__all__ = [
+    "PAIR_FEATURES",
+    "Bar",
+    "BinaryMask",
+    "BinaryMaskOptions",
+    "BinaryMetric",
+    "BinaryRule",
+    "Builder",
+    "Chart",
+    "ClassMask",
+    "ClassRule",
+    "Columns",
+    "Config",
+    "Converted",
+    "Crop",
+    "Curve",
+    "DataError",
+    "Entry",
+    "Figure",
+    "Gallery",
+    "Job",
+    "Labels",
+    "Mask",
+    "Metric",
+    "Origins",
+    "Pair",
+    "PairConverter",
+    "PhotoOptions",
+    "Plan",
+    "Point",
+    "Prepared",
+    "Protocol",
+    "Regrouping",
+    "Row",
+    "RowFacts",
+    "Sample",
+    "ScoreGroup",
+    "Scoring",
+    "SplitOptions",
+    "StandIn",
+    "Table",
+    "UsageError",
+    "View",
+    "by_id",
+    "cell_bytes",
+    "decimal",
+    "default_protocols",
+    "export_pairs",
+    "option",
+    "pair",
+    "percent",
+    "ratio",
+    "read_labels",
+    "read_layout",
+    "read_mask",
+    "read_pairs",
+    "whole",
+    "with_splits",
+]
