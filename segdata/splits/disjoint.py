@@ -52,9 +52,7 @@ def draw_split(grouping: Grouping, shares: Shares, test_groups: Sequence[str] = 
         )
     test = named_wholes(grouping.groups, grouping.wholes, test_groups)
     if len(sizes) - len(test) < needed - 1:
-        raise UsageError(
-            "--test-cities leaves too few for the other splits. Name fewer, or give --validation 0."
-        )
+        raise UsageError("--test-cities leaves too few for the other splits. Name fewer, or give --validation 0.")
     chosen = split_groups(sizes, shares, grouping.eligible, test)
     evidence = f"{grouping.evidence}, drawn with seed {shares.seed}"
     if test:
