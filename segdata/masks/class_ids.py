@@ -1,4 +1,4 @@
-"""From a mask's stored values to one id for each pixel, and from ids to classes.
+"""From a mask's stored values to one id for each pixel.
 
 A file holds ids as grey levels, as palette indices, or as colours with id = R + 256*G. Where the labels are colours,
 the id of a colour is its class's index.
@@ -10,17 +10,16 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from segdata.errors import DataError, UsageError
+from segdata.errors import DataError
+from segdata.masks.class_palettes import are_packed_ids, palette_reading
 from segdata.masks.labels import Colour, Labels, show_value
-from segdata.masks.reading import Mask
+from segdata.masks.mask import Mask, filled, holds
 
 PALETTE_READINGS = ("index", "colour")
 # Ids are held in 16 bits. Negative ones, such as torch's -100, wrap round to the top, as in any cast to uint16.
 MIN_ID, MAX_ID = -128, 65_535
 # The id of a pixel that its file calls invalid, or whose colour is ignored. It lies just below the negative ids.
 INVALID = MAX_ID + MIN_ID
-# What `classes_by_id` gives for an id that is no class's.
-IGNORED, UNKNOWN = -1, -2
 
 # Marks: the forms of file that matter once a whole set of masks is known.
 EIGHT_BIT, WIDE, RGB, COLOUR_CODED = "8-bit grey", "wide", "RGB", "colour-coded"
@@ -42,26 +41,38 @@ class IdReader:
     palette: str | None = None
     # Starts the name of the option `palette` in messages.
     prefix: str = ""
+    # A prediction's 0 is an index, whatever nodata tag it inherited from its photo.
+    are_predictions: bool = False
 
     def read(self, mask: Mask) -> Ids:
         if mask.lossy:
             raise DataError("has lossy coding, such as JPEG, which changes class ids. Save the ids again as PNG.")
-        values, invalid = mask.values, mask.invalid
-        if invalid is not None:
-            if invalid.all():
-                return Ids(np.full(invalid.shape, INVALID, np.uint16))
-            # Whatever lies under the invalid pixels must not be judged, so they borrow a valid pixel's value.
-            values = values.copy()
-            values[invalid] = values[np.unravel_index(invalid.argmin(), invalid.shape)]
+        if mask.invalid is not None:
+            mask = self._with_valid_classes(mask)
+        for value in self._ignored_beyond_ids:
+            mask = mask.with_invalid(holds(mask.values, value))
+        ids = self._of_valid(mask.values, mask.palette) if mask.invalid is None else self._of_partly_valid(mask)
+        # A mask of zeros is the same in any number of bits.
+        return Ids(ids.values) if self._has_wide_ids and not ids.values.max() else ids
+
+    def _of_partly_valid(self, mask: Mask) -> Ids:
+        from segdata.masks.scanning import overwritten
+
+        values, invalid = mask.values, cast(np.ndarray, mask.invalid)
+        if invalid.all():
+            return Ids(np.full(invalid.shape, INVALID, np.uint16))
+        if values.ndim == 3 or values.dtype not in (np.uint8, np.uint16) or mask.palette is not None:
+            # What lies under the invalid pixels must not be judged, so they borrow a valid pixel's value.
+            values = filled(values, invalid, values[np.unravel_index(invalid.argmin(), invalid.shape)])
+        ids = self._of_valid(values, mask.palette)
+        return Ids(overwritten(ids.values, invalid, INVALID), ids.mark)
+
+    def _of_valid(self, values: np.ndarray, palette: np.ndarray | None) -> Ids:
         if values.ndim == 3:
-            ids = self._of_colours(_as_bytes(values))
-        elif mask.palette is not None:
-            ids = self._of_palette(whole_ids(values), mask.palette)
-        else:
-            ids = self._of_grey(whole_ids(values), values.dtype.itemsize == 1)
-        if invalid is None:
-            return ids
-        return Ids(np.where(invalid, np.uint16(INVALID), ids.values), ids.mark)
+            return self._of_colours(_as_bytes(values))
+        if palette is not None:
+            return self._of_palette(whole_ids(values), palette)
+        return self._of_grey(whole_ids(values), values.dtype.itemsize == 1)
 
     def _of_grey(self, ids: np.ndarray, eight_bit: bool) -> Ids:
         if self._colours and ids.max() >= len(self._colours):
@@ -72,7 +83,13 @@ class IdReader:
         return Ids(ids, EIGHT_BIT if eight_bit else WIDE)
 
     def _of_palette(self, indices: np.ndarray, palette: np.ndarray) -> Ids:
-        if self._is_read_by_index(indices, palette):
+        reading = palette_reading(indices, palette, self.labels, self.palette)
+        if reading is None:
+            raise DataError(
+                "has a palette that does not say whether its indices or its colours are the classes. "
+                f'Give `{self.prefix}palette` as "index" or "colour".'
+            )
+        if reading == "index":
             return Ids(indices, EIGHT_BIT if indices.dtype == np.uint8 else WIDE)
         return self._of_colours(palette.take(indices, axis=0))
 
@@ -87,14 +104,14 @@ class IdReader:
         if is_grey:
             return Ids(np.ascontiguousarray(colours[..., 0]), EIGHT_BIT)
         used = _distinct(colours)
-        if self._are_ids(used[:, ::-1]):
+        if are_packed_ids(used[:, ::-1], self.labels):
             raise DataError(
                 "has blue and no red, and an id is R + 256*G. If OpenCV wrote it, in BGR order, swap the channels. "
-                "If it is colour-coded, give `labels`, as a file with each class's name and colour."
+                "Colour-coded masks need `labels`: a file with each class's name and colour."
             )
         raise DataError(
             f"is colour-coded, with colours such as {show_value(tuple(used[-1].tolist()))}. "
-            "Give `labels`, as a file with each class's name and colour."
+            "Such masks need `labels`: a file with each class's name and colour."
         )
 
     def _of_coded_colours(self, colours: np.ndarray, packed: np.ndarray, blue: bool, is_grey: bool) -> Ids:
@@ -119,43 +136,28 @@ class IdReader:
         values = np.repeat(ids[place], lengths).reshape(packed.shape)
         return Ids(values, COLOUR_OR_ID if holds_indices else COLOUR_CODED)
 
-    def _is_read_by_index(self, indices: np.ndarray, palette: np.ndarray) -> bool:
-        """A palette is either a legend for ids, or how an optimiser or a GIF stores a picture of few colours."""
-        highest = int(indices.max())
-        if highest >= len(palette) or not palette.any():
-            return True
-        if self.palette is not None:
-            return self.palette == "index"
-        # Writers pad a palette with black, which says nothing of its kind.
-        stated = palette[: max(int(np.flatnonzero(palette.any(axis=1))[-1]), highest) + 1]
-        if (stated == np.arange(len(stated))[:, None]).all():
-            return True
-        if self._colours:
-            if all(tuple(colour) in self._colours for colour in stated[_used(indices)].tolist()):
-                return False
-        elif np.array_equal(stated, _BIT_PALETTE[: len(stated)]):
-            # Black and dark red alone are also how the ids 0 and 128 look in an optimised file.
-            if len(stated) > 2 or highest == 0 or not self._are_ids(stated):
-                return True
-        elif self._are_ids(stated) or (stated == stated[:, :1]).all():
-            return False
-        elif highest + 1 < len(stated) or len(_used(indices)) < len(stated):
-            return True  # an optimiser keeps no colour that is not used
-        raise DataError(
-            "has a palette that does not say whether its indices or its colours are the classes. "
-            f'Give `{self.prefix}palette` as "index" or "colour".'
-        )
-
-    def _are_ids(self, colours: np.ndarray) -> bool:
-        """Whether each of these colours is the R + 256*G of a class's id or index, or of an ignored id."""
-        if self.labels is None or colours[:, 2].any():
-            return False
-        ids = colours[:, 0] + 256 * colours[:, 1].astype(int)
-        return all(id_ < len(self.labels) or id_ in self._listed for id_ in ids.tolist())
+    def _with_valid_classes(self, mask: Mask) -> Mask:
+        """A nodata tag or a clear layer does not hide the background, nor does a tag hide a value of a class."""
+        labels = self.labels
+        if labels is not None and labels.background is not None:
+            mask = mask.with_background(labels.values[labels.background])
+        if labels is None or labels.are_colours:
+            is_class = mask.nodata == 0
+        else:
+            is_class = mask.nodata in labels.values and mask.nodata not in labels.ignored
+        if is_class or (self.are_predictions and mask.nodata == 0):
+            return mask._replace(invalid=None)
+        return mask
 
     @cached_property
-    def _listed(self) -> frozenset[object]:
-        return frozenset([*self.labels.values, *self.labels.ignored] if self.labels else [])
+    def _ignored_beyond_ids(self) -> list[int]:
+        """Such as the -9999 of many rasters."""
+        ignored = self.labels.ignored if self.labels else ()
+        return [value for value in ignored if isinstance(value, int) and not MIN_ID <= value <= MAX_ID]
+
+    @cached_property
+    def _has_wide_ids(self) -> bool:
+        return self.labels is not None and not self.labels.are_colours and cast(int, max(self.labels.values)) > 255
 
     @cached_property
     def _colours(self) -> dict[object, int]:
@@ -184,45 +186,6 @@ def whole_ids(values: np.ndarray) -> np.ndarray:
     return ids
 
 
-def classes_by_id(labels: Labels, ignore_index: int | None = None, stored: bool = True) -> np.ndarray:
-    """For each of the 65,536 ids, its class's index, IGNORED or UNKNOWN. Unless `stored`, the ids are indices."""
-    by_value = stored and not labels.are_colours
-    classes = np.full(MAX_ID + 1, IGNORED if by_value and labels.ignore_unlisted else UNKNOWN, np.int32)
-    ids = np.array(labels.values) if by_value else np.arange(len(labels))
-    ignored = [INVALID, *cast(tuple[int, ...], labels.ignored)] if by_value else [INVALID]
-    if not stored:
-        ignored.append(labels.ignore_index)
-    classes[ids] = IGNORED
-    classes[ids[labels.scored]] = labels.scored
-    if ignore_index is not None:
-        ignored.append(ignore_index)
-    if outside := [id_ for id_ in ignored if not MIN_ID <= id_ <= MAX_ID]:
-        raise UsageError(f"{outside[0]} cannot be ignored, as ids run from {MIN_ID} to {MAX_ID:,}.")
-    classes[ignored] = IGNORED
-    return classes
-
-
-def unknown_id(id_: int, labels: Labels, mark: str | None) -> str:
-    """What to say of a mask that holds an id which the labels lack."""
-    ids = range(len(labels)) if labels.are_colours else cast(tuple[int, ...], labels.values)
-    known = f"the ids of the {len(labels):,} classes run from {min(ids)} to {max(ids)}"
-    if mark == RGB and id_ <= INVALID:
-        colour = show_value((id_ & 255, id_ >> 8, 0))
-        return (
-            f"holds the colour {colour}, which as R + 256*G is the id {id_}, and {known}. "
-            "If the masks are colour-coded, give `labels`, as a file with each class's name and colour. "
-            "If that id marks ignored pixels, give `ignore_index`."
-        )
-    return (
-        f"holds the id {show_id(id_)}, which is no class's: {known}. "
-        "Check the classes, or give `ignore_index` if it marks ignored pixels."
-    )
-
-
-def show_id(id_: int) -> str:
-    return f"{id_ - MAX_ID - 1} (or {id_})" if id_ > INVALID else str(id_)
-
-
 def _as_bytes(colours: np.ndarray) -> np.ndarray:
     if colours.dtype == np.uint8:
         return np.ascontiguousarray(colours)
@@ -230,12 +193,6 @@ def _as_bytes(colours: np.ndarray) -> np.ndarray:
     if colours.max() > 255:
         raise DataError("has colours beyond 8 bits, which cannot be read as classes. Save it with one channel.")
     return colours.astype(np.uint8)
-
-
-def _used(indices: np.ndarray) -> np.ndarray:
-    from segdata.masks.scanning import find_runs
-
-    return np.flatnonzero(np.bincount(find_runs(indices) & MAX_ID))
 
 
 def _colour_runs(colours: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -250,12 +207,3 @@ def _colour_runs(colours: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _distinct(colours: np.ndarray) -> np.ndarray:
     codes = np.unique(_colour_runs(colours)[0])
     return np.column_stack([codes >> 16, codes >> 8 & 255, codes & 255])
-
-
-def _bit_palette() -> np.ndarray:
-    """The usual legend for ids. It deals the bits of an index in turn to red, green and blue, from the top bit down."""
-    index = np.arange(256)[:, None]
-    return np.sum([(index >> (3 * turn + np.arange(3)) & 1) << (7 - turn) for turn in range(3)], axis=0)
-
-
-_BIT_PALETTE = _bit_palette()

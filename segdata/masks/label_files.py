@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from segdata.errors import DataError, UsageError, require_choice
+from segdata.files.entries import Entry, read_entry
 from segdata.files.text import decode_text, parse_json
 from segdata.files.tree import read_file
 from segdata.masks.labels import Labels, StoredValue
@@ -22,7 +23,7 @@ LABELS_HELP = f"the classes: {', '.join(LABEL_SETS)}, or a file that lists them"
 _IGNORE_NAMES = ("ignore", "ignored", "ignore_index")
 _ALL_OTHERS = "*"
 _NAME_COLUMNS = ("name", "class_name", "class", "label")
-_VALUE_COLUMNS = ("value", "id", "class_id", "idx", "index", "colour", "color")
+_VALUE_COLUMNS = ("value", "pixel_value", "id", "class_id", "idx", "index", "colour", "color")
 _COLOUR = r"#[0-9a-fA-F]{6}|\(?\d{1,3}[, ]+\d{1,3}[, ]+\d{1,3}\)?"
 # Lines that give a value without a header: CVAT's "name:r,g,b::", then "7: road", then "road,7".
 _LINE_FORMS = (
@@ -32,7 +33,7 @@ _LINE_FORMS = (
 )
 
 
-class _Entry(NamedTuple):
+class _Row(NamedTuple):
     name: str
     value: str
 
@@ -42,8 +43,9 @@ def read_labels(source: Any) -> Labels:
 
     Args:
         source: The name of a set in `LABEL_SETS`; a list of names; a dict such as transformers' `id2label`; `Labels`;
-            or a file. A file has one name a line, or is a table of `name` and `value` (an id, or a colour as
-            #rrggbb), CVAT's labelmap.txt, or JSON with `id2label`. A row named "ignore" gives a value to ignore.
+            or a file, as a path or an `Entry`. A file has one name a line, or is a table of `name` and `value` (an id,
+            or a colour as #rrggbb), CVAT's labelmap.txt, or JSON with `id2label`. A row named "ignore" gives a value
+            to ignore.
 
     Example:
         >>> read_labels(["road", "sky"]).values
@@ -56,27 +58,28 @@ def read_labels(source: Any) -> Labels:
     if isinstance(source, str) and source.isidentifier() and not os.path.exists(source):
         require_choice("set of labels (or file)", source, LABEL_SETS)
     if isinstance(source, str | os.PathLike):
-        return _from_file(source)
+        return _from_file(read_file(source), str(source))
+    if isinstance(source, Entry):
+        return _from_file(read_entry(source), source.path)
     return _from_json(source)
 
 
 @cache
 def _named_set(name: str) -> Labels:
-    return _from_file(_SETS / f"{name}.csv")
+    return _from_file((_SETS / f"{name}.csv").read_bytes(), name)
 
 
-def _from_file(path: Any) -> Labels:
-    data = read_file(path)
-    text = decode_text(data, str(path)).strip()
+def _from_file(data: bytes, path: str) -> Labels:
+    text = decode_text(data, path).strip()
     try:
         if text.startswith(("{", "[")):
-            return _from_json(parse_json(data, str(path)))
+            return _from_json(parse_json(data, path))
         lines = [line.strip() for line in text.splitlines() if line.strip(",;\t ")]
         lines = [line for line in lines if not line.startswith("#") or re.match(_COLOUR, line)]
-        entries = _under_header(lines) or _without_header(lines)
-        return _from_entries(entries) if entries else _from_names(lines)
+        rows = _under_header(lines) or _without_header(lines)
+        return _from_rows(rows) if rows else _from_names(lines)
     except UsageError as error:
-        raise DataError(f"cannot be read as labels. {error}", str(path)) from None
+        raise DataError(f"cannot be read as labels. {error}", path) from None
 
 
 def _from_json(content: Any) -> Labels:
@@ -102,7 +105,7 @@ def _from_names(names: Sequence[str]) -> Labels:
     return _labels(names, [], [index for index, name in enumerate(names) if _is_ignore(name)])
 
 
-def _under_header(lines: list[str]) -> list[_Entry]:
+def _under_header(lines: list[str]) -> list[_Row]:
     """The rows of a table whose header, which a title may precede, names its columns. Empty if there is none."""
     for number, line in enumerate(lines[:10]):
         for delimiter in ",;\t|":
@@ -114,22 +117,23 @@ def _under_header(lines: list[str]) -> list[_Entry]:
             value = next((columns for columns in choices if set(columns) <= set(header)), None)
             if value is None:
                 raise UsageError(f"The header {line!r} needs the columns `name` and `value`.")
-            rows = csv.DictReader(lines[number + 1 :], header, restval="", delimiter=delimiter, skipinitialspace=True)
-            entries = []
-            for row in rows:
-                if any(row.get(None, ())):
-                    raise UsageError(f"The row of {row[name]!r} has more cells than the header. Quote what has commas.")
-                entries.append(_Entry(row[name], ",".join(row[column] for column in value)))
-            return entries
+            table = csv.DictReader(lines[number + 1 :], header, restval="", delimiter=delimiter, skipinitialspace=True)
+            return [_table_row(cells, name, value) for cells in table]
     return []
 
 
-def _without_header(lines: list[str]) -> list[_Entry]:
+def _table_row(cells: dict[Any, Any], name: str, value: list[str]) -> _Row:
+    if any(cells.get(None, ())):
+        raise UsageError(f"The row of {cells[name]!r} has more cells than the header. Quote a cell that has commas.")
+    return _Row(cells[name], ",".join(cells[column] for column in value))
+
+
+def _without_header(lines: list[str]) -> list[_Row]:
     """Empty if the lines are bare names."""
     for form in _LINE_FORMS:
         matches = [match for line in lines if (match := form.fullmatch(line))]
         if len(matches) == len(lines):
-            return [_Entry(match["name"], match["value"]) for match in matches]
+            return [_Row(match["name"], match["value"]) for match in matches]
     for form in _LINE_FORMS:
         odd = [line for line in lines if not form.fullmatch(line)]
         if len(odd) <= len(lines) / 2:
@@ -137,27 +141,27 @@ def _without_header(lines: list[str]) -> list[_Entry]:
     return []
 
 
-def _from_entries(entries: list[_Entry]) -> Labels:
-    classes = [(entry.name.strip(), _value(entry)) for entry in entries if not _is_ignore(entry.name)]
-    ignored = [entry for entry in entries if _is_ignore(entry.name)]
+def _from_rows(rows: list[_Row]) -> Labels:
+    classes = [(row.name.strip(), _value(row)) for row in rows if not _is_ignore(row.name)]
+    ignored = [row for row in rows if _is_ignore(row.name)]
     ids = [value for _, value in classes if isinstance(value, int)]
     if ids and len(ids) == len(classes) == max(ids) - min(ids) + 1:
         # Consecutive ids give the order of the classes, even in a table that was sorted by name.
         classes.sort(key=lambda named: named[1])
-    listed = [_value(entry) for entry in ignored if entry.value.strip() != _ALL_OTHERS]
+    listed = [_value(row) for row in ignored if row.value.strip() != _ALL_OTHERS]
     labels = _labels([name for name, _ in classes], [value for _, value in classes], listed)
     return replace(labels, ignore_unlisted=len(listed) < len(ignored))
 
 
-def _value(entry: _Entry) -> StoredValue:
-    text = entry.value.strip()
+def _value(row: _Row) -> StoredValue:
+    text = row.value.strip()
     if re.fullmatch(r"-?\d{1,9}(\.0+)?", text):
         return int(float(text))
     if re.fullmatch(_COLOUR, text):
         red, green, blue = bytes.fromhex(text[1:]) if text[0] == "#" else map(int, re.findall(r"\d+", text))
         if max(red, green, blue) <= 255:
             return red, green, blue
-    raise UsageError(f"The value of {entry.name!r} is {text!r}, and must be an id or a colour such as #ff8000.")
+    raise UsageError(f"The value of {row.name!r} is {text!r}, and must be an id or a colour such as #ff8000.")
 
 
 def _labels(names: Sequence[str], values: Sequence[StoredValue], ignored: Sequence[StoredValue]) -> Labels:

@@ -43,10 +43,10 @@ def changes_from_above(ids: np.ndarray) -> np.ndarray:
     return _changes(ids.reshape(-1), ids.shape[1], ids.size)
 
 
-def find_runs(ids: np.ndarray, starts: np.ndarray | None = None) -> np.ndarray:
+def find_runs(ids: np.ndarray) -> np.ndarray:
     """For each run of equal ids along the rows: where it starts, counted in pixels, << 16 | its id."""
     ids = np.ascontiguousarray(ids)
-    return _runs(ids.reshape(-1), run_starts(ids) if starts is None else starts)
+    return _runs(ids.reshape(-1), run_starts(ids))
 
 
 def narrow(values: np.ndarray) -> tuple[np.ndarray, int, int]:
@@ -59,6 +59,16 @@ def pack_colours(colours: np.ndarray) -> tuple[np.ndarray, bool, bool]:
     """`red + 256 * green, blue.any(), ((red == green) & (green == blue)).all()`, for contiguous HxWx3 bytes."""
     packed, has_blue, is_grey = _pack_colours(colours.reshape(-1))
     return packed.reshape(colours.shape[:2]), has_blue, is_grey
+
+
+def overwritten(ids: np.ndarray, where: np.ndarray, id_: int) -> np.ndarray:
+    """`np.where(where, np.uint16(id_), ids)`, for contiguous ids."""
+    return _overwritten(ids.reshape(-1), np.ascontiguousarray(where).reshape(-1), id_).reshape(ids.shape)
+
+
+def looked_up(table: np.ndarray, ids: np.ndarray) -> np.ndarray:
+    """`table[ids]`, for contiguous ids and a table of 65,536."""
+    return _looked_up(table, ids.reshape(-1)).reshape(ids.shape)
 
 
 @intrinsic
@@ -131,3 +141,20 @@ def _pack_colours(channels: np.ndarray) -> tuple[np.ndarray, bool, bool]:
         any_blue = max(any_blue, blue)
         any_tint = max(any_tint, np.uint8((red ^ green) | (green ^ blue)))
     return packed, any_blue != 0, any_tint == 0
+
+
+@kernel_by_dtype
+def _overwritten(ids: np.ndarray, where: np.ndarray, id_: int) -> np.ndarray:
+    changed = np.empty(len(ids), np.uint16)
+    for pixel in range(len(ids)):
+        kept = ids[pixel]
+        changed[pixel] = id_ if where[pixel] else kept
+    return changed
+
+
+@kernel_by_dtype
+def _looked_up(table: np.ndarray, ids: np.ndarray) -> np.ndarray:
+    values = np.empty(len(ids), table.dtype)
+    for pixel in range(len(ids)):
+        values[pixel] = table[ids[pixel]]
+    return values

@@ -1,95 +1,107 @@
-"""The ImageNet-S scores as sums over a table from which ignored pixels have been dropped."""
+"""The ImageNet-S scores as sums over the counts of pairs, from which the ignored pixels have been dropped."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from segdata.metrics.base import plain_number, ratio
-from segdata.metrics.classes.table import Table
+from segdata.metrics.arithmetic import plain_number, ratio
+from segdata.metrics.classes.class_sums import ClassSums, mean_over
+from segdata.metrics.classes.pair_counts import PairCounts
 
-# The upper limits of the size bins, in percent of an image's kept pixels.
+# The id of ignored pixels. Counts hold it whichever value the references used.
+IGNORE = 1000
+# The upper limits of the size bins, in percent of an image's scored pixels.
 SIZES = {"small": 5, "medium_small": 25, "medium_large": 50, "large": 100}
-# Per class: shared, reference and predicted pixels, in the whole image and then in the bands.
-BLOCKS = 6
 
 
-def class_terms(table: Table, labels: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """For each of the BLOCKS, the lines of the table that count, and their class."""
-    same, known = table.reference == table.prediction, table.prediction < labels
-    everywhere = np.ones(len(same), bool)
-    for in_reference, in_prediction in (
-        (everywhere, everywhere),
-        (table.reference_band, table.prediction_band),
-    ):
-        yield same & in_reference & in_prediction, table.reference
-        yield in_reference, table.reference
-        yield known & in_prediction, table.prediction
+class Regions(NamedTuple):
+    """The pixels of each id in each image, sorted by image and then by id."""
+
+    keys: np.ndarray
+    pixels: np.ndarray
+    # For each of the counts, which region it belongs to.
+    places: np.ndarray
+
+    @classmethod
+    def of(cls, counts: PairCounts, ids: np.ndarray) -> "Regions":
+        keys, places = np.unique(region_keys(counts, ids), return_inverse=True)
+        return cls(keys, np.bincount(places, counts.pixels, len(keys)), places)
+
+    @property
+    def image(self) -> np.ndarray:
+        return self.keys >> 32
 
 
-def class_sums(table: Table, labels: int) -> np.ndarray:
-    return np.array(
-        [np.bincount(ids[chosen], table.pixels[chosen], labels) for chosen, ids in class_terms(table, labels)]
-    )
+def region_keys(counts: PairCounts, ids: np.ndarray) -> np.ndarray:
+    """An image and an id as one number."""
+    return counts.image.astype(np.int64) << 32 | ids
 
 
-def iou(shared: np.ndarray, reference: np.ndarray, predicted: np.ndarray) -> np.ndarray:
-    return ratio(shared, reference + predicted - shared, 0)
+def class_terms(counts: PairCounts, classes: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The three `ClassSums` of the whole images and then of the bands, each as the counts that enter it, by class."""
+    is_right, has_class = counts.reference == counts.prediction, counts.prediction < classes
+    everywhere = np.ones(len(is_right), bool)
+    for in_reference, in_prediction in [(everywhere, everywhere), (counts.reference_band, counts.prediction_band)]:
+        yield is_right & in_reference & in_prediction, counts.reference
+        yield in_reference, counts.reference
+        yield has_class & in_prediction, counts.prediction
 
 
-def image_terms(table: Table, images: int, beta_squared: float, mask_threshold: float) -> np.ndarray:
+def class_totals(counts: PairCounts, classes: int) -> np.ndarray:
+    """The sums of `class_terms`, end to end."""
+    terms = class_terms(counts, classes)
+    return np.concatenate([np.bincount(ids[chosen], counts.pixels[chosen], classes) for chosen, ids in terms])
+
+
+def whole_and_bands(totals: np.ndarray) -> list[ClassSums]:
+    """From `class_totals`, along the last axis."""
+    return [ClassSums.of(half) for half in np.split(totals, 2, axis=-1)]
+
+
+def image_terms(counts: PairCounts, images: int, beta_squared: float, mask_threshold: float) -> np.ndarray:
     """For each image: whether its largest predicted class is right, its F-beta, whether its mask is right, and 1."""
 
     def pixels(chosen: np.ndarray) -> np.ndarray:
-        return np.bincount(table.image[chosen], table.pixels[chosen], images)
+        return np.bincount(counts.image[chosen], counts.pixels[chosen], images)
 
-    predicted, present = table.prediction > 0, table.reference > 0
+    predicted, labelled = counts.prediction > 0, counts.reference > 0
     f_beta = ratio(
-        (1 + beta_squared) * pixels(predicted & present),
-        beta_squared * pixels(present) + pixels(predicted),
-        0,
+        (1 + beta_squared) * pixels(predicted & labelled), beta_squared * pixels(labelled) + pixels(predicted), 0
     )
-    right = ratio(pixels(table.reference == table.prediction), np.bincount(table.image, table.pixels, images), 1)
-    keys, sizes, _ = _sizes(table.where(predicted), table.prediction[predicted])
+    accuracy = ratio(pixels(counts.reference == counts.prediction), np.bincount(counts.image, counts.pixels, images), 1)
+    regions = Regions.of(counts.where(predicted), counts.prediction[predicted])
     # A stable sort leaves the lowest id first among equals.
-    ranked = keys[np.lexsort((-sizes, keys >> 32))]
-    largest = ranked[np.diff(ranked >> 32, prepend=-1) != 0]
-    found = np.zeros(images)
-    found[largest[np.isin(largest, _keys(table, table.reference))] >> 32] = 1
-    return np.column_stack([found, f_beta, right >= mask_threshold, np.ones(images)])
+    ranked = np.lexsort((-regions.pixels, regions.image))
+    largest = ranked[np.diff(regions.image[ranked], prepend=-1) != 0]
+    holds_largest = np.zeros(images)
+    holds_largest[regions.image[largest]] = np.isin(regions.keys[largest], region_keys(counts, counts.reference))
+    return np.column_stack([holds_largest, f_beta, accuracy >= mask_threshold, np.ones(images)])
 
 
-def image_miou(table: Table, images: int) -> np.ndarray:
+def image_miou(counts: PairCounts, images: int) -> np.ndarray:
     """The mean IoU of the classes that each image's reference holds. NaN if it is all ignored."""
-    keys, reference, place = _sizes(table, table.reference)
-    shared = np.bincount(place, table.pixels * (table.reference == table.prediction), len(keys))
-    guessed = _keys(table, table.prediction)
-    held = np.isin(guessed, keys)
-    predicted = np.bincount(np.searchsorted(keys, guessed[held]), table.pixels[held], len(keys))
-    return ratio(
-        np.bincount(keys >> 32, iou(shared, reference, predicted), images),
-        np.bincount(keys >> 32, minlength=images),
-    )
+    regions = Regions.of(counts, counts.reference)
+    is_right = counts.reference == counts.prediction
+    true_positives = np.bincount(regions.places[is_right], counts.pixels[is_right], len(regions.keys))
+    predicted_keys = region_keys(counts, counts.prediction)
+    held = np.isin(predicted_keys, regions.keys)
+    predicted = np.bincount(np.searchsorted(regions.keys, predicted_keys[held]), counts.pixels[held], len(regions.keys))
+    ious = ClassSums(true_positives, regions.pixels, predicted).iou()
+    return ratio(np.bincount(regions.image, ious, images), np.bincount(regions.image, minlength=images))
 
 
-def scores_by_size(table: Table, labels: int) -> dict[str, dict[str, float | None]]:
-    _, sizes, place = _sizes(table, table.reference)
-    kept = np.bincount(table.image, table.pixels)
-    bins = np.sum([100 * sizes[place] > limit * kept[table.image] for limit in SIZES.values()], axis=0)
-    found: dict[str, dict[str, float | None]] = {"miou_by_size": {}, "boundary_miou_by_size": {}}
+def scores_by_size(counts: PairCounts, classes: int) -> dict[str, dict[str, float | None]]:
+    """Each bin is scored on its objects and on the "other" pixels of their images, over the classes that it holds."""
+    regions = Regions.of(counts, counts.reference)
+    image_pixels = np.bincount(counts.image, counts.pixels)
+    limits_passed = [100 * regions.pixels > limit * image_pixels[regions.image] for limit in SIZES.values()]
+    bins = np.sum(limits_passed, axis=0)[regions.places]
+    scores: dict[str, dict[str, float | None]] = {"miou_by_size": {}, "boundary_miou_by_size": {}}
     for number, size in enumerate(SIZES):
-        in_bin = (bins == number) & (table.reference > 0)
-        has_bin = np.bincount(table.image[in_bin], minlength=len(kept)) > 0
-        sums = class_sums(table.where(in_bin | ((table.reference == 0) & has_bin[table.image])), labels)
-        for key, (shared, reference, predicted) in zip(found, sums.reshape(2, 3, -1), strict=True):
-            found[key][size] = plain_number(ratio(iou(shared, reference, predicted).sum(), (reference > 0).sum()))
-    return found
-
-
-def _keys(table: Table, ids: np.ndarray) -> np.ndarray:
-    return table.image.astype(np.int64) << 32 | ids
-
-
-def _sizes(table: Table, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each (image, id) as one number, its pixels, and which of them each line of the table belongs to."""
-    keys, place = np.unique(_keys(table, ids), return_inverse=True)
-    return keys, np.bincount(place, table.pixels, len(keys)), place
+        in_bin = (bins == number) & (counts.reference > 0)
+        has_bin = np.bincount(counts.image[in_bin], minlength=len(image_pixels)) > 0
+        scored = counts.where(in_bin | ((counts.reference == 0) & has_bin[counts.image]))
+        for key, sums in zip(scores, whole_and_bands(class_totals(scored, classes)), strict=True):
+            scores[key][size] = plain_number(mean_over(sums.iou(), sums.reference > 0))
+    return scores

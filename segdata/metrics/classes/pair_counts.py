@@ -42,7 +42,46 @@ class PairCounts(NamedTuple):
         return PairCounts(*(column[chosen] for column in self))
 
 
-def count_pair(prediction: np.ndarray, reference: np.ndarray, band_ratio: float | None = None) -> np.ndarray:
+class Confusion(NamedTuple):
+    """A confusion matrix of many pairs, as the cells that hold pixels."""
+
+    reference: np.ndarray
+    prediction: np.ndarray
+    pixels: np.ndarray
+
+    @classmethod
+    def of(cls, counts: Sequence[np.ndarray]) -> "Confusion":
+        """By id, as the pairs were counted."""
+        from segdata.metrics.classes.summing import add_to_matrix
+
+        # Most ids are small enough for a dense matrix. The others are merged by sorting.
+        matrix, others = np.zeros((256, 256), np.int64), []
+        for rows in counts:
+            if len(outside := add_to_matrix(rows.reshape(-1), matrix)):
+                others.append(rows[outside])
+        cells = matrix.nonzero()
+        small = cls(*cells, matrix[cells])
+        if not others:
+            return small
+        large = PairCounts.of(others)
+        return cls.summed(
+            np.append(small.reference, large.reference),
+            np.append(small.prediction, large.prediction),
+            np.append(small.pixels, large.pixels),
+        )
+
+    @classmethod
+    def summed(cls, reference: np.ndarray, prediction: np.ndarray, pixels: np.ndarray) -> "Confusion":
+        """From entries of which several may fall in one cell."""
+        cells, place = np.unique(reference.astype(np.int64) << _REFERENCE_SHIFT | prediction, return_inverse=True)
+        sums = np.bincount(place, pixels, len(cells)).astype(np.int64)
+        return cls(cells >> _REFERENCE_SHIFT, cells & _PREDICTION_BITS, sums)
+
+    def where(self, chosen: np.ndarray) -> "Confusion":
+        return Confusion(*(column[chosen] for column in self))
+
+
+def count_ids(prediction: np.ndarray, reference: np.ndarray, band_ratio: float | None = None) -> np.ndarray:
     """From contiguous ids of uint8 or uint16. A band's width is `band_ratio` of the diagonal; None counts no bands."""
     from segdata.masks.scanning import changes_from_above, run_starts
     from segdata.metrics.classes.tallying import find_interior, tally
@@ -60,6 +99,14 @@ def count_pair(prediction: np.ndarray, reference: np.ndarray, band_ratio: float 
     most_cells = max(16 * reference.size, 2**18)
     counts = tally(reference.reshape(-1), prediction.reshape(-1), *starts, *interiors, most_cells)
     return counts if len(counts) else _count_by_sorting(prediction, reference, interiors)
+
+
+def renumbered(counts: np.ndarray, new_ids: np.ndarray) -> np.ndarray:
+    """With each predicted id i as new_ids[i]. The bands hold only if no two ids that touch become one."""
+    old = counts[:, 0] >> _PREDICTION_SHIFT & _PREDICTION_BITS
+    changed = counts.copy()
+    changed[:, 0] += (new_ids[old] - old) << _PREDICTION_SHIFT
+    return changed
 
 
 def _count_by_sorting(prediction: np.ndarray, reference: np.ndarray, interiors: list[np.ndarray]) -> np.ndarray:

@@ -46,7 +46,7 @@ def test_the_authors_numbers_come_out_of_both_fronts(real_data, cli, load, name)
     metric = load(num_classes=classes)
     for path in (folder / "references").iterdir():
         metric.add(prediction=read_ids(folder / "predictions" / path.name), reference=Image.open(path))
-    assert metric.compute(intervals=True) | {"extra_files": 0} == printed
+    assert metric.compute(intervals=True).items() <= printed.items()
 
 
 def test_fitting_undoes_a_renumbering_and_so_does_the_saved_file(real_data, cli, load, tmp_path):

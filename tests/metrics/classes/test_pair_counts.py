@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from segdata.masks.class_ids import MAX_ID, whole_ids
-from segdata.metrics.classes.pair_counts import PairCounts, count_pair
+from segdata.metrics.classes.pair_counts import PairCounts, count_ids
 from tests.conftest import ROOT
 from tests.making import python
 from tests.metrics.classes.slow_luss import band
@@ -16,7 +16,7 @@ SHAPES = [(1, 1), (1, 200), (200, 1), (3, 3), (4, 63), (5, 64), (6, 65), (8, 128
 
 
 def counted(guess, truth, ratio=0.03):
-    counts = count_pair(whole_ids(guess), whole_ids(truth), ratio)
+    counts = count_ids(whole_ids(guess), whole_ids(truth), ratio)
     assert (np.diff(counts[:, 0]) > 0).all()
     return {line[1:-1]: line[-1] for line in zip(*(column.tolist() for column in PairCounts.of([counts])), strict=True)}
 

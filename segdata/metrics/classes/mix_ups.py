@@ -1,0 +1,83 @@
+"""Telling predictions that are numbered another way from predictions that are bad.
+
+Each class of the references *votes* for the id that is predicted on most of its pixels. A bad model's votes fall
+anywhere. Under a mix-up, class after class votes for just the id that another reading of the numbers expects.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from segdata.masks.class_ids import MAX_ID
+from segdata.metrics.classes.pair_counts import Confusion
+
+# A mix-up is certain if a model that gave each class an id at random would get its votes less often than this.
+_CHANCE = 1e-5
+# With few classes no vote is that unlikely. Then it takes a fit this good, on this many classes and pixels.
+_CLOSE_FIT, _FEWEST_CLASSES, _FEWEST_PIXELS = 0.8, 3, 100
+
+
+class Reading(NamedTuple):
+    """The class of each id, on either side, as `classes_by_id` gives it."""
+
+    references: np.ndarray
+    predictions: np.ndarray
+
+    def is_right(self, confusion: Confusion) -> np.ndarray:
+        classes = self.references[confusion.reference]
+        return (classes >= 0) & (classes == self.predictions[confusion.prediction])
+
+    def accuracy(self, confusion: Confusion) -> float:
+        scored = confusion.pixels[self.references[confusion.reference] >= 0].sum()
+        return float(confusion.pixels[self.is_right(confusion)].sum() / max(scored, 1))
+
+    def by_class(self, confusion: Confusion, classes: int) -> Confusion:
+        """The scored pixels by class, with `classes` for a prediction of none."""
+        scored = confusion.where(self.references[confusion.reference] >= 0)
+        predicted = self.predictions[scored.prediction]
+        return Confusion.summed(
+            self.references[scored.reference], np.where(predicted < 0, classes, predicted), scored.pixels
+        )
+
+    def expected_ids(self, classes: int) -> np.ndarray:
+        """For each id of the references, the predicted id that is right, or -1."""
+        ids = np.flatnonzero(self.predictions >= 0)
+        id_of_class = np.full(classes, -1)
+        id_of_class[self.predictions[ids]] = ids
+        return np.where(self.references >= 0, id_of_class[self.references.clip(0)], -1)
+
+
+class Evidence(NamedTuple):
+    """That another reading fits far better. Unless it `is_certain`, a bad model could have given it too."""
+
+    accuracy: float
+    is_certain: bool
+
+
+def weigh(confusion: Confusion, current: Reading, other: Reading, classes: int) -> Evidence | None:
+    """The evidence for the `other` reading, or None if it does not fit far better than the current one."""
+    if other.accuracy(confusion) <= current.accuracy(confusion):
+        return None
+    # Only the classes on which the two readings disagree can tell them apart.
+    expected = other.expected_ids(classes)
+    is_disputed = (expected >= 0) & (expected != current.expected_ids(classes))
+    disputed = confusion.where(is_disputed[confusion.reference])
+    pixels = int(disputed.pixels.sum())
+    right_now, right_then = (int(disputed.pixels[way.is_right(disputed)].sum()) for way in (current, other))
+    if right_then < 2 * right_now + 0.1 * pixels or not pixels:
+        return None
+    ballots = _commonest_predictions(disputed)
+    votes_now, votes = int(current.is_right(ballots).sum()), int(other.is_right(ballots).sum())
+    if votes < max(2, 2 * votes_now):
+        return None
+    voters = len(ballots.pixels)
+    log_chance = math.log(math.comb(voters, votes)) - votes * math.log(classes)
+    fits_closely = votes >= max(_FEWEST_CLASSES, voters / 2) and right_then >= max(_CLOSE_FIT * pixels, _FEWEST_PIXELS)
+    return Evidence(other.accuracy(confusion), fits_closely or log_chance < math.log(_CHANCE))
+
+
+def _commonest_predictions(confusion: Confusion) -> Confusion:
+    """The fullest cell of each id of the references."""
+    ranked = confusion.where(np.lexsort((-confusion.pixels, confusion.reference)))
+    return ranked.where(np.diff(ranked.reference, prepend=MAX_ID + 1) != 0)

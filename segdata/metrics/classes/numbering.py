@@ -1,0 +1,174 @@
+"""How the two sides of a run number their classes, and the refusal of a numbering that the masks contradict."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import cast
+
+import numpy as np
+
+from segdata.errors import DataError, UsageError, listing
+from segdata.masks.class_lookup import UNKNOWN, classes_by_id, looks_like_indices, show_id, unknown_id
+from segdata.masks.labels import Labels
+from segdata.metrics.classes.mix_ups import Reading, weigh
+from segdata.metrics.classes.pair_counts import Confusion, PairCounts
+from segdata.metrics.rows import Row
+
+ID_KINDS = ("index", "stored")
+
+
+@dataclass(frozen=True)
+class Numbering:
+    """The labels, and the options that say how masks hold them. An option that was not given is None."""
+
+    plain_labels: Labels
+    ignore_index: int | None = None
+    reduce_zero_label: bool | None = None
+    reference_ids: str | None = None
+    prediction_ids: str | None = None
+
+    def labels(self) -> Labels:
+        """With the options applied."""
+        labels, ignored = self.plain_labels, self.ignore_index
+        if self.reduce_zero_label:
+            labels = reduced(labels)
+        if self.reference_ids == "index" and ignored is not None and 0 <= ignored < len(labels):
+            return replace(labels, ignored=(*labels.ignored, labels.values[ignored]))
+        return labels.ignoring(ignored)
+
+    def reading(self) -> Reading:
+        labels = self.labels()
+        return Reading(
+            classes_by_id(labels, self.ignore_index, stored=self.reference_ids != "index"),
+            classes_by_id(labels, self.ignore_index, stored=self.prediction_ids == "stored"),
+        )
+
+    def check_mix_ups(self, confusion: Confusion) -> list[str]:
+        """Refuse the run if another numbering certainly fits far better. If one only may, give that as a caveat."""
+        if self.reference_ids is None and looks_like_indices(np.unique(confusion.reference), self.labels()):
+            raise DataError(
+                f"The references hold only ids below {len(self.plain_labels)}, and 255, as class indices (train ids) "
+                'do. If they are, give `reference_ids` as "index". If they are not, give it as "stored".'
+            )
+        current, fits = self.reading(), []
+        for other in self._others():
+            reading = other.reading()
+            if has_unknown_ids(confusion, reading):
+                continue
+            if evidence := weigh(confusion, current, reading, len(self.plain_labels)):
+                fits.append((other, evidence))
+        if not fits:
+            return []
+        # Where both sides hold the same ids, those are indices only if 255 stands in for the labels' ignored id.
+        if 255 in confusion.reference:
+            fits.sort(key=lambda fit: fit[0].reference_ids != "index")
+        else:
+            fits = fits[:1]
+        advice = [f"{evidence.accuracy:.1%} are right with {self._changes_to(other)}" for other, evidence in fits]
+        message = (
+            f"The predictions seem to be numbered another way than the references: {current.accuracy(confusion):.1%} "
+            f"of the pixels are right, but{listing(advice)}\n"
+            'If the predictions are as they should be, confirm it with `prediction_ids` as "index".'
+        )
+        if any(evidence.is_certain for _, evidence in fits):
+            raise DataError(message)
+        return [" ".join(message.split())]
+
+    def unknown_references_advice(self, ids: np.ndarray) -> str:
+        """More to say of references that hold an id of no class, where another numbering knows all their `ids`."""
+        classes = len(self.plain_labels)
+        if self.reference_ids is not None or self.plain_labels.are_colours:
+            return ""
+        if self.labels().values != tuple(range(classes)):
+            fits = UNKNOWN not in replace(self, reference_ids="index").reading().references[ids]
+            return ' If the references hold indices already, give `reference_ids` as "index".' if fits else ""
+        fits = classes in ids and UNKNOWN not in replace(self, reduce_zero_label=True).reading().references[ids]
+        return " If 0 is ignored and the classes start at 1, give `reduce_zero_label`." if fits else ""
+
+    def unknown_predictions_advice(self, confusion: Confusion) -> str:
+        """The start of the message about predictions that hold an id of no class."""
+        if self.prediction_ids == "stored":
+            return "Some predictions hold an id that the labels lack. If they hold indices, leave `prediction_ids` out:"
+        fault = f"Some predictions hold an id that is no class's index, 0 to {len(self.plain_labels) - 1}."
+        if not has_unknown_ids(confusion, replace(self, prediction_ids="stored").reading()):
+            return f'{fault} If they hold the ids that the references store, give `prediction_ids` as "stored":'
+        return f'{fault} Check the classes or, for clusters, give `match` as "fit":'
+
+    def _others(self) -> Iterator["Numbering"]:
+        """The numberings that differ in options which were not given. Giving `prediction_ids` settles the matter."""
+        labels = self.plain_labels
+        if self.prediction_ids is not None or labels.are_colours:
+            return
+        start = self
+        if labels.values == tuple(range(len(labels))) and not self.reduce_zero_label:
+            # Stored ids are the indices, so the only other way is for one side to start at 1.
+            if self.reduce_zero_label is not None:
+                return
+            start = replace(self, reduce_zero_label=True)
+        references = [self.reference_ids] if self.reference_ids else [None, "index"]
+        for reference_ids, prediction_ids in product(references, [None, "stored"]):
+            other = replace(start, reference_ids=reference_ids, prediction_ids=prediction_ids)
+            if other != self:
+                yield other
+
+    def _changes_to(self, other: "Numbering") -> str:
+        """The options to give, and what they would say of the masks."""
+        ids = cast(tuple[int, ...], other.labels().values)
+        stored, indices = f"stored ids, {min(ids)} to {max(ids)}", f"indices, 0 to {len(ids) - 1}"
+        options = []
+        if other.reduce_zero_label != self.reduce_zero_label:
+            options.append("`reduce_zero_label`")
+        if other.reference_ids != self.reference_ids:
+            options.append('`reference_ids` as "index"')
+        if other.prediction_ids == "stored":
+            options.append('`prediction_ids` as "stored"')
+        predictions = stored if other.prediction_ids == "stored" else indices
+        references = indices if other.reference_ids == "index" else stored
+        return f"{' and '.join(options)} (if predictions hold {predictions}, and references {references})."
+
+
+def reduced(labels: Labels) -> Labels:
+    """The labels of references in which 0 and 255 are ignored, and the classes start at 1."""
+    from_one = tuple(range(1, len(labels) + 1))
+    if labels.values not in (tuple(range(len(labels))), from_one):
+        raise UsageError("These labels already say which value each class has. Leave `reduce_zero_label` out.")
+    unscored = [from_one[index] for index, value in enumerate(labels.values) if value in labels.ignored]
+    others = [value for value in (*labels.ignored, 255) if value not in from_one and value not in labels.values]
+    return replace(labels, values=from_one, ignored=list(dict.fromkeys([0, *unscored, *others])))
+
+
+def has_unknown_ids(counts: Confusion, reading: Reading) -> bool:
+    return bool(_unknown_references(counts, reading).any() or _unknown_predictions(counts, reading).any())
+
+
+def reference_faults(rows: Sequence[Row], confusion: Confusion, reading: Reading, labels: Labels) -> list[str]:
+    """A sentence for each reference that holds an id of no class."""
+    if not _unknown_references(confusion, reading).any():
+        return []
+    counts = PairCounts.of([row.counts for row in rows])
+    wrong = counts.where(_unknown_references(counts, reading))
+    ids = dict(zip(wrong.image.tolist(), wrong.reference.tolist(), strict=True))
+    return sorted(
+        f"The reference of {rows[image].name} {unknown_id(id_, labels, rows[image].reference_encoding)}"
+        for image, id_ in ids.items()
+    )
+
+
+def prediction_faults(rows: Sequence[Row], confusion: Confusion, reading: Reading) -> list[str]:
+    """The name of each prediction that holds an id of no class, with that id."""
+    if not _unknown_predictions(confusion, reading).any():
+        return []
+    counts = PairCounts.of([row.counts for row in rows])
+    wrong = counts.where(_unknown_predictions(counts, reading))
+    ids = dict(zip(wrong.image.tolist(), wrong.prediction.tolist(), strict=True))
+    return sorted(f"{rows[image].name} holds {show_id(id_)}" for image, id_ in ids.items())
+
+
+def _unknown_references(counts: Confusion | PairCounts, reading: Reading) -> np.ndarray:
+    return reading.references[counts.reference] == UNKNOWN
+
+
+def _unknown_predictions(counts: Confusion | PairCounts, reading: Reading) -> np.ndarray:
+    """A prediction may copy whatever marks its reference's ignored pixels."""
+    is_copy = (reading.references[counts.reference] < 0) & (counts.prediction == counts.reference)
+    return (reading.predictions[counts.prediction] == UNKNOWN) & ~is_copy
