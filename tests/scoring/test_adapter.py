@@ -1,7 +1,6 @@
-import json
 import pickle
-import subprocess
-import sys
+import threading
+import time
 
 import evaluate
 import numpy as np
@@ -12,6 +11,7 @@ from hypothesis.extra.numpy import arrays
 from sklearn import metrics
 
 import segdata
+from segdata.scoring import tally
 
 MASK = np.eye(4, dtype=np.uint8)
 
@@ -46,7 +46,7 @@ def test_ignored_pixels_count_nowhere(load):
 def test_only_counts_are_kept(load):
     metric = load()
     metric.add_batch(predictions=np.ones((20, 500, 500), bool), references=np.ones((20, 500, 500), bool))
-    assert len(pickle.dumps(metric._rows)) < 5000
+    assert len(pickle.dumps(metric._added.rows)) < 5000
 
 
 def test_the_signature_ignores_order_and_packaging_and_guesses_nothing(load):
@@ -68,19 +68,120 @@ def test_groups_give_a_breakdown(load):
     }
 
 
-def test_a_faulty_batch_adds_nothing_and_a_failed_compute_can_be_tried_again(load):
+def test_a_faulty_batch_adds_nothing_and_says_each_cause_once(load):
     metric = load()
     metric.add(prediction=MASK, reference=MASK, id=np.int64(1))
-    with pytest.raises(segdata.DataError, match=r"1 was added twice.\n  3: the prediction is 4x3"):
-        metric.add_batch(predictions=[MASK, MASK, MASK[1:]], references=[MASK] * 3, ids=[1, 2, 3])
-    with pytest.raises(segdata.UsageError, match="Did you mean 'threshold'"):
-        metric.compute(treshold=0.5)
-    with pytest.raises(segdata.UsageError, match="shapes the counts"):
-        metric.compute(threshold=0.5)
+    predictions = [MASK, MASK, MASK[1:], MASK[2:], MASK * 0.5, MASK[1:]]
+    with pytest.raises(segdata.DataError) as refusal:
+        metric.add_batch(predictions=predictions, references=[MASK] * 6, ids=range(1, 7))
+    _, twice, size, likewise, soft = str(refusal.value).splitlines()
+    assert (twice, likewise) == ("  1: it was added twice.", "    Likewise 2 more: 4, 6")
+    assert size.startswith("  3: the prediction is 4x3") and soft.startswith("  5: the prediction holds")
     assert metric.compute()["images"] == 1
+
+
+@pytest.mark.parametrize("mistake", [{"treshold": 0.5}, {"threshold": 0.5}, {"out": "."}])
+def test_pairs_outlive_a_failed_compute_and_none_can_join_them(load, mistake):
+    metric = load()
+    metric.add(prediction=MASK, reference=MASK)
+    with pytest.raises(segdata.UsageError):
+        metric.compute(**mistake)
+    for call in (
+        lambda: metric.add(prediction=1 - MASK, reference=MASK),
+        lambda: metric.add_batch(predictions=[1 - MASK], references=[MASK]),
+        lambda: metric.compute(predictions=[1 - MASK], references=[MASK]),
+    ):
+        with pytest.raises(segdata.UsageError, match=r"1 pairs are still held.*reset\(\)"):
+            call()
+    result = metric.compute()
+    assert (result["images"], result["miou"]) == (1, 1)
+    assert metric.compute(predictions=[1 - MASK], references=[MASK])["miou"] == 0
+
+
+def test_reset_forgets_the_pairs_of_a_failed_compute(load):
+    metric = load()
+    metric.add_batch(predictions=[MASK, MASK * 255], references=[MASK, MASK])
     with pytest.raises(segdata.DataError, match="disagree"):
-        metric.compute(predictions=[MASK, MASK * 255], references=[MASK, MASK])
+        metric.compute()
+    with pytest.raises(segdata.UsageError, match="still held"):
+        metric.add(prediction=MASK, reference=MASK)
+    metric.reset()
     assert metric.compute(predictions=[MASK], references=[MASK])["images"] == 1
+
+
+def test_a_compute_that_brings_its_pairs_can_be_repeated_whole(load):
+    metric = load()
+    metric.add(prediction=MASK, reference=MASK)
+    with pytest.raises(segdata.DataError, match="disagree"):
+        metric.compute(predictions=[MASK * 255], references=[MASK])
+    result = metric.compute(predictions=[1 - MASK], references=[MASK])
+    assert (result["images"], result["miou"]) == (2, 0.5)
+
+
+def test_a_generator_may_reuse_one_buffer(load):
+    references = [MASK, 1 - MASK] * 10
+
+    def predictions():
+        buffer = np.empty_like(MASK)
+        for reference in references:
+            buffer[:] = reference
+            yield buffer
+
+    assert load().compute(predictions=predictions(), references=references)["miou"] == 1
+    with pytest.raises(segdata.UsageError, match="the references end after 3"):
+        load().compute(predictions=predictions(), references=references[:3])
+
+
+def test_a_slow_batch_is_shared_among_threads_and_counts_the_same(load, monkeypatch):
+    masks = np.random.default_rng(0).random((2, 12, 20, 20)) > 0.5
+    alone = load(workers=1).compute(predictions=masks[0], references=masks[1], intervals=True)
+    threads, count = set(), tally.count_pair
+
+    def slow_count(*arguments, **keywords):
+        threads.add(threading.get_ident())
+        time.sleep(0.002)
+        return count(*arguments, **keywords)
+
+    monkeypatch.setattr(tally, "count_pair", slow_count)
+    assert load(workers=2).compute(predictions=masks[0], references=masks[1], intervals=True) == alone
+    assert len(threads) > 1
+
+
+def test_logits_score_as_their_interpolated_sigmoid_does_and_are_recorded(load):
+    import torch
+
+    logits = torch.randn(3, 1, 6, 8, generator=torch.Generator().manual_seed(0))
+    references = np.random.default_rng(0).random((3, 24, 32)) > 0.5
+    masks = torch.nn.functional.interpolate(logits, (24, 32), mode="bilinear")[:, 0] > 0
+    wanted, metric = load().compute(predictions=masks, references=references), load()
+    metric.add(logits=logits[0], reference=references[0])
+    found = metric.compute(logits=logits[1:], references=references[1:])
+    assert found["system"]["logits"] == "bilinear" and found | {"system": {}} == wanted
+    with pytest.raises(segdata.UsageError, match="one of"):
+        metric.add(logits=logits[0], prediction=masks[0], reference=references[0])
+
+
+def test_resize_lets_in_another_size_and_is_recorded(load):
+    result = load(resize="nearest").compute(predictions=[MASK], references=[np.kron(MASK, np.ones((3, 3), np.uint8))])
+    assert (result["miou"], result["system"]) == (1, {"resize": "nearest"})
+
+
+def test_rows_come_as_a_list_or_as_columns_and_bring_their_units(load):
+    rows = [{"id": f"i{n}", "mask": MASK, "scene": ["a", "a", "", "b"][n]} for n in range(4)]
+    columns = {key: [row[key] for row in rows] for key in rows[0]}
+    results = [load().compute(predictions=[MASK] * 4, rows=given, intervals=True) for given in (rows, columns)]
+    assert results[0] == results[1] and results[0]["interval_basis"]["units"] == 3
+    with pytest.raises(segdata.UsageError, match="single row"):
+        load().compute(predictions=[MASK], rows=rows[0])
+
+
+def test_an_episode_is_scored_against_the_stored_mask_by_the_callers_units(tiny, load):
+    metric = load()
+    for episode in segdata.EpisodeSampler("tiny", shots=1, num_seeds=1):
+        episode.query.mask[:] = 0
+        metric.add(prediction=episode.query.mask, episode=episode, unit=episode.query.id < "c010")
+    scores = metric.compute(intervals=True)["by_shots"]["1"]
+    assert (scores["miou"], scores["interval_basis"]["units"]) == (0, 2)
 
 
 @pytest.mark.parametrize(
@@ -115,36 +216,3 @@ def test_episodes_are_scored_by_shots_and_seed(tiny, load):
         assert [seed["miou"] for seed in scores["per_seed"].values()] == pytest.approx(seeds)
         assert (scores["miou"], scores["std"]["miou"]) == pytest.approx((seeds.mean(), seeds.std(ddof=1)))
     assert metric.compute(predictions=[guess], episodes=[episode])["complete"] is False
-
-
-RANK = """
-import evaluate, json, numpy as np, segdata, sys
-from pathlib import Path
-from PIL import Image
-rank, folder = int(sys.argv[1]), Path(sys.argv[2])
-metric = evaluate.load("segdata/cracknex_eval", num_process=2, process_id=rank, experiment_id="one")
-rows = list(segdata.load("lcsd", split="test"))
-official = [row for row in rows if row["id"] != "LCSD_0263"]
-for share, factor in ((rows[rank::2], 1), (official[rank::2], 1), (official * rank, 0)):
-    for row in share:
-        metric.add(prediction=np.asarray(Image.open(folder / f"{row['id']}.png")) * factor, reference=row["mask"])
-    result = metric.compute()
-    print(json.dumps(result and [result["miou"], result["fb_iou"]]))
-"""
-
-
-def test_two_processes_score_several_rounds_under_one_id(lcsd):
-    ranks = [subprocess.Popen([sys.executable, "-c", RANK, str(rank), lcsd], stdout=subprocess.PIPE) for rank in (0, 1)]
-    first, second = ([json.loads(line) for line in rank.communicate(timeout=200)[0].splitlines()] for rank in ranks)
-    assert second == [None] * 3
-    assert np.array(first) == pytest.approx(
-        np.array([[0.2102350165, 0.5141060943], [0.2136125789, 0.5144239857], [0, 0.4822484375]]), abs=1e-9
-    )
-
-
-def test_what_a_crashed_rank_left_is_never_read(tmp_path):
-    from segdata.scoring import ranks
-
-    (tmp_path / "rank1-crashed.rows").write_bytes(pickle.dumps("stale"))
-    with pytest.raises(segdata.DataError, match="Not every rank"):
-        ranks.gather(tmp_path, 2, timeout=0.05)

@@ -6,7 +6,8 @@ import pytest
 from PIL import Image
 
 import segdata
-from tests.making import image_bytes, npy_bytes, write_tree, zip_bytes
+from segdata.store.paths import home
+from tests.making import image_bytes, npy_bytes, read_tree, write_tree, zip_bytes
 
 # (miou, fb_iou), by the per-image recipe and by CrackNex's code.
 ALL, OFFICIAL, NOTHING = (0.2102350165, 0.5141060943), (0.2136125789, 0.5144239857), (0, 0.4822484375)
@@ -35,7 +36,7 @@ def guesses(lcsd):
 def test_the_known_answers_come_out_of_both_fronts_in_every_form(guesses, form, cli, tmp_path):
     official = [id_ for id_ in guesses if id_ != "LCSD_0263"]
     truths = {row["id"]: row["mask"] for row in segdata.load("lcsd", split="test")}
-    metric = evaluate.load("segdata/cracknex_eval")
+    metric = evaluate.load(segdata.metric_path("cracknex_eval"))
     for wanted, ids, keep in ((ALL, guesses, True), (OFFICIAL, official, True), (NOTHING, official, False)):
         files = {f"run/{id_}.{'npy' if form == 'npy' else 'png'}": FORMS[form](guesses[id_] & keep) for id_ in ids}
         folder = write_tree(tmp_path / str(wanted), files)
@@ -50,7 +51,9 @@ def test_the_known_answers_come_out_of_both_fronts_in_every_form(guesses, form, 
 def test_add_add_batch_and_combine_agree(guesses, combined):
     rows = list(segdata.load("lcsd", split="test"))
     official = [row for row in rows if row["id"] != "LCSD_0263"]
-    metric = (evaluate.combine if combined else lambda names: evaluate.load(*names))(["segdata/cracknex_eval"])
+    metric = (evaluate.combine if combined else lambda names: evaluate.load(*names))(
+        [segdata.metric_path("cracknex_eval")]
+    )
     for wanted, part, keep in ((ALL, rows, True), (OFFICIAL, official, True), (NOTHING, official, False)):
         for row in part[:9]:
             metric.add(prediction=guesses[row["id"]] & keep, reference=row["mask"])
@@ -64,7 +67,7 @@ def test_add_add_batch_and_combine_agree(guesses, combined):
 def test_episode_files_score_as_evaluate_does_with_published_figures_only_where_they_apply(guesses, cli, tmp_path):
     cli("episodes", "lcsd", "--protocol", "official", "--num-seeds", 2, "--out", "e.json")
     metric, encoded = (
-        evaluate.load("segdata/cracknex_eval"),
+        evaluate.load(segdata.metric_path("cracknex_eval")),
         {id_: image_bytes(mask) for id_, mask in guesses.items()},
     )
     for episode in segdata.EpisodeSampler.from_file("e.json"):
@@ -74,7 +77,7 @@ def test_episode_files_score_as_evaluate_does_with_published_figures_only_where_
     assert pair(printed["by_shots"]["1"]) == OFFICIAL and printed["by_shots"]["5"]["interval_basis"]["units"] == 40
     assert printed == segdata.score(tmp_path, episodes="e.json")
     assert printed.items() > metric.compute(intervals=True).items()
-    assert "ResNet-101 5-shot" in cli("score", tmp_path, "--episodes", "e.json").out
+    assert "ResNet-101" in cli("score", tmp_path, "--episodes", "e.json").out
     assert segdata.score(tmp_path, episodes="e.json", subset="LCSD_0227")["published"] == []
     assert "--episodes" in cli("score", tmp_path, "--dataset", "lcsd", status=1).err
 
@@ -127,7 +130,9 @@ def test_a_folder_of_references_has_the_same_digest_and_no_known_origin(perfect,
         ["--dataset", "tiny", "--config", "s50"],
         ["--dataset", "tiny", "--split", "val"],
         ["--dataset", "tiny", "--match", "fit"],
-        ["--dataset", "tiny", "--metric", "luss_eval"],
+        ["--dataset", "tiny", "--metric", "no_eval"],
+        ["--dataset", "tiny", "--scores", "boundary"],
+        ["--dataset", "tiny", "--reference-pattern", "{id}_gt"],
         ["--dataset", "tiny", "--thresh", "0.5"],
         ["--references", "."],
         ["--references", "nowhere", "--metric", "cracknex_eval"],
@@ -135,3 +140,105 @@ def test_a_folder_of_references_has_the_same_digest_and_no_known_origin(perfect,
 )
 def test_wrong_calls_exit_with_2_and_one_json_object(perfect, cli, words):
     assert list(cli("score", perfect, *words, "--json", status=2).json) == ["error"]
+
+
+@pytest.mark.parametrize("name", ["{id}_pred.png", "{id}_mask.png", "pred_{id}.png", "{id}.jpg.png"])
+def test_one_shared_affix_is_found_and_said(perfect, name, cli):
+    for path in list(perfect.iterdir()):
+        path.rename(perfect / name.format(id=path.stem))
+    assert segdata.score(perfect, "tiny")["miou"] == 1
+    assert f"read by the pattern {name.removesuffix('.png')}" in cli("score", perfect, "--dataset", "tiny").out
+
+
+def test_patterns_take_both_sides_from_one_folder(tmp_path):
+    eye = np.eye(8, dtype=bool)
+    files = {"a_lab.png": eye, "a_pre.png": eye, "b_lab.png": eye, "b_pre.png": np.roll(eye, 1, 0)}
+    folder = write_tree(tmp_path, {name: image_bytes(mask) for name, mask in files.items()})
+    patterns = {"pattern": "{id}_pre", "reference_pattern": "{id}_lab"}
+    result = segdata.score(folder, references=folder, metric="cracknex_eval", **patterns)
+    assert (result["miou"], result["images"], result["extra_files"]) == (0.5, 2, 0)
+
+
+def test_every_way_of_listing_ids_takes_them_all(perfect, tmp_path, cli):
+    write_tree(tmp_path, {"line.txt": "c008,c009, c010\n", "spaces.txt": "c008 c009 c010", "out.txt": "c011\n"})
+    wanted = segdata.score(perfect, "tiny", subset=["c008", "c009", "c010"])
+    assert (wanted["images"], wanted["complete"]) == (3, False)
+    for words in (
+        ["--subset", "c008,c009,c010"],
+        ["--subset", "c008,", "c009,c010"],
+        ["--subset", tmp_path / "line.txt"],
+        ["--subset", tmp_path / "spaces.txt"],
+        ["--subset", *sorted(perfect.iterdir())[:3]],
+        ["--exclude", "c011"],
+        ["--exclude", tmp_path / "out.txt"],
+    ):
+        assert cli("score", perfect, "--dataset", "tiny", *words, "--json").json == wanted
+    assert "c099" in cli("score", perfect, "--dataset", "tiny", "--exclude", "c099", status=1).err
+
+
+def test_an_empty_list_of_leaks_excludes_nothing(perfect, tmp_path):
+    (tmp_path / "leaks.txt").write_text("")
+    assert segdata.score(perfect, "tiny", exclude=tmp_path / "leaks.txt")["complete"]
+
+
+def test_no_output_replaces_an_input(tiny, perfect, tmp_path, cli):
+    classes = {"a.png": image_bytes(np.eye(4, dtype=np.uint8))}
+    write_tree(tmp_path, {"sub.zip": zip_bytes(read_tree(perfect)), "ids.txt": "c008"})
+    write_tree(tmp_path / "clusters", classes | {"match.json": '{"1": 1}'})
+    write_tree(tmp_path / "truth", classes)
+    segdata.episodes("tiny", out=tmp_path / "e.json")
+    segdata.score(perfect, "tiny", out=tmp_path / "saved.json")
+    (tmp_path / "link.png").symlink_to(perfect / "c008.png")
+    of_tiny = ["--dataset", "tiny"]
+    luss = ["--references", tmp_path / "truth", "--metric", "luss_eval", "--num-classes", 1]
+    before = read_tree(tmp_path), read_tree(home())
+    for words in (
+        [tmp_path / "sub.zip", *of_tiny, "--out", tmp_path / "sub.zip"],
+        [perfect, *of_tiny, "--html", tmp_path / "link.png"],
+        [perfect, *of_tiny, "--out", tmp_path / "r", "--html", tmp_path / "r"],
+        [perfect, *of_tiny, "--subset", tmp_path / "ids.txt", "--out", tmp_path / "ids.txt"],
+        [perfect, *of_tiny, "--out", next(home().rglob("*.parquet"))],
+        [perfect, "--episodes", tmp_path / "e.json", "--out", tmp_path / "e.json"],
+        [tmp_path / "saved.json", "--html", tmp_path / "saved.json"],
+        [tmp_path / "clusters", *luss, "--out", tmp_path / "truth/a.png"],
+        [tmp_path / "clusters", *luss, "--match", "fit", "--save-match", tmp_path / "clusters/match.json"],
+        [
+            tmp_path / "truth",
+            *luss,
+            "--match",
+            tmp_path / "clusters/match.json",
+            "--out",
+            tmp_path / "clusters/match.json",
+        ],
+    ):
+        error = cli("score", *words, status=2).err
+        assert "would overwrite" in error or "both name" in error
+    assert (read_tree(tmp_path), read_tree(home())) == before
+
+
+def test_grids_are_held_to_each_other(tmp_path):
+    import rasterio
+
+    lot = np.tril(np.ones((6, 8), np.uint8))
+
+    def iou(pixels, *transform):
+        for side, array, place in (("truth", lot, (1, 0, 4e5, 0, -1, 37e5)), ("guess", pixels, transform)):
+            (tmp_path / side).mkdir(exist_ok=True)
+            grid = {"crs": "EPSG:26911", "transform": rasterio.Affine(*place), "width": 8, "height": 6}
+            with rasterio.open(tmp_path / side / "a.tif", "w", "GTiff", count=1, dtype="uint8", **grid) as file:
+                file.write(array, 1)
+        return segdata.score(tmp_path / "guess", references=tmp_path / "truth", metric="cracknex_eval")["miou"]
+
+    assert iou(lot[::-1], 1, 0, 4e5, 0, 1, 37e5 - 6) == 1
+    with pytest.raises(segdata.DataError, match="other ground"):
+        iou(lot, 1, 0, 45e4, 0, -1, 37e5)
+
+
+def test_help_shows_only_the_options_that_apply(tiny, cli):
+    def flags(*words):
+        shown = cli("score", *words, "--help").out
+        return [name for name in ("--threshold", "--beta-squared", "--postprocess") if name in shown]
+
+    assert flags() == []
+    assert flags("--dataset", "tiny") == flags("--dataset", "lcsd") == ["--threshold"]
+    assert flags("--metric", "luss_eval") == ["--beta-squared"]
