@@ -1,17 +1,16 @@
 """What the two CrackNex datasets share: folder layouts, episode protocols and export."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 
 import numpy as np
 
 from segdata.errors import DataError
-from segdata.files.entries import Entry, read_entry
-from segdata.files.text import listed_id, parse_lines
+from segdata.files.layouts import Layout, read_layout
+from segdata.files.tree import Sources
 from segdata.masks.png import encode_png
-from segdata.masks.reading import IMAGE_SUFFIXES, MASK_SUFFIXES, decode_mask
-from segdata.preparing.findings import Report
-from segdata.preparing.pairing import by_id, pair
+from segdata.masks.reading import read_mask
+from segdata.preparing.pairing import read_pairs
+from segdata.preparing.plan import Job
 from segdata.preparing.samples import Sample
 from segdata.store.protocols import Protocol
 from segdata.store.reading import Prepared, cell_bytes
@@ -22,81 +21,51 @@ PROTOCOLS = {
 }
 LAYOUTS = (
     "Expected train/ and val/, each with image/ and mask/; or JPEGImages/, SegmentationClass/ and "
-    "ImageSets/{train,val}.txt."
+    "ImageSets/{train,val}.txt. For other data, use `segdata prepare folder`."
 )
-# The authors' `val` is the paper's test set.
-_SPLITS = {"train": "train", "val": "test", "test": "test"}
-_PHOTO_FOLDERS, _MASK_FOLDERS = ("image", "images"), ("mask", "masks")
 
 
-@dataclass
-class CrackFiles:
-    """Files by split. Those of the loader's layout are under None, and the lists give their splits."""
-
-    photos: dict[str | None, list[Entry]] = field(default_factory=dict)
-    masks: dict[str | None, list[Entry]] = field(default_factory=dict)
-    lists: list[Entry] = field(default_factory=list)
-
-    @property
-    def entries(self) -> list[Entry]:
-        return [entry for part in (*self.photos.values(), *self.masks.values(), self.lists) for entry in part]
+def read_sources(sources: Sources) -> Layout:
+    """The Hub's layout or the loader's, at any depth. A source that has no part of either is refused."""
+    layout = read_layout(sources.files, sources.paths)
+    sources.require_recognised([*(file.entry for file in layout.files), *layout.list_files], LAYOUTS)
+    return layout
 
 
-def recognise(entries: list[Entry]) -> CrackFiles:
-    """The Hub's layout and the loader's, at any depth and in any letter case."""
-    files = CrackFiles()
-    for entry in entries:
-        above, folder = (name.lower() for name in ["", "", *entry.folders][-2:])
-        if entry.suffix == ".txt" and entry.stem.lower() in _SPLITS:
-            files.lists.append(entry)
-        elif entry.suffix in IMAGE_SUFFIXES and folder == "jpegimages":
-            files.photos.setdefault(None, []).append(entry)
-        elif entry.suffix in MASK_SUFFIXES and folder in ("segmentationclass", "segmentationclassaug"):
-            files.masks.setdefault(None, []).append(entry)
-        elif entry.suffix in MASK_SUFFIXES and above in _SPLITS and folder in _PHOTO_FOLDERS + _MASK_FOLDERS:
-            (files.photos if folder in _PHOTO_FOLDERS else files.masks).setdefault(_SPLITS[above], []).append(entry)
-    return files
-
-
-def paired_splits(files: CrackFiles, report: Report) -> dict[str, list[Sample]]:
-    photos, masks = (by_id([e for part in kind.values() for e in part], report) for kind in (files.photos, files.masks))
-    listed = _listed_ids(files.lists, {id_.casefold(): id_ for id_ in photos | masks}, report)
-    splits = {}
-    for split in ("train", "test"):
-        filed = {entry.stem for kind in (files.photos, files.masks) for entry in kind.get(split, [])}
-        splits[split] = pair(filed | listed[split], photos, masks, report)
-    placed = {sample.id for samples in splits.values() for sample in samples}
-    if not files.lists and not placed and None in files.photos:
-        raise DataError(f"{files.photos[None][0].path} has no split, as ImageSets/train.txt and val.txt are absent.")
-    for id_ in sorted(photos.keys() & masks.keys() - placed):
-        report.warning("not listed", photos[id_].path, "is in no list, and is left out.")
+def split_samples(job: Job, layout: Layout) -> dict[str, list[Sample]]:
+    """The pairs by split. The authors' `val` is the paper's test set, so it is `test` unless there is one."""
+    pairs = read_pairs(layout, job.report).pairs
+    if pairs and layout.splits_from is None:
+        raise DataError(
+            "has no split: it is in neither train/ nor val/, and ImageSets/train.txt and val.txt are absent. "
+            "To have a split made, use `segdata prepare folder`.",
+            pairs[0].photo.path,
+        )
+    has_test = any(pair.split == "test" for pair in pairs)
+    splits: dict[str, list[Sample]] = {"train": [], "validation": [], "test": []}
+    for pair in pairs:
+        split = "test" if pair.split == "validation" and not has_test else str(pair.split)
+        # No name recurs in the benchmark, so one that does is a doubled file, and not another photo.
+        splits[split].append(Sample(pair.id if job.own_data else pair.photo.stem, pair.photo, pair.mask))
+    if not splits["validation"]:
+        del splits["validation"]
     return splits
 
 
 def export_files(data: Prepared) -> Iterator[tuple[str, bytes]]:
     """The loader's layout. It opens <id>.jpg by content, and wants 1 for a lit crack and 2 for a dark one."""
+    has_validation = "validation" in data.record.splits
+    lists = {"train": "train", "validation": "val", "test": "test" if has_validation else "val"}
+    ignore_index = str(data.record.labels.ignore_index)
+    has_ignored = any(ignore_index in split.class_pixels for split in data.record.splits.values())
     for split in data.record.splits:
         ids = []
         for row in data.rows(split):
             ids.append(row["id"])
-            mask = decode_mask(row["mask"]["bytes"]).values * np.uint8(1 if split == "train" else 2)
+            mask = row["mask"]["bytes"]
+            # Masks with ignored pixels stay as they are stored, which says which those are.
+            if split != "train" and not has_ignored:
+                mask = encode_png(read_mask(mask).values * np.uint8(2))
             yield f"JPEGImages/{row['id']}.jpg", cell_bytes(row["image"])
-            yield f"SegmentationClass/{row['id']}.png", encode_png(mask)
-        yield (
-            f"ImageSets/{'train' if split == 'train' else 'val'}.txt",
-            "".join(f"{i}\n" for i in ids).encode(),
-        )
-
-
-def _listed_ids(lists: list[Entry], known: dict[str, str], report: Report) -> dict[str, set[str]]:
-    listed: dict[str, set[str]] = {"train": set(), "test": set()}
-    for entry in lists:
-        data = read_entry(entry)
-        seen = set()
-        for line in parse_lines(data, entry.path):
-            id_ = listed_id(line, known)
-            if id_ and id_ in seen:
-                report.error("doubled id", entry.path, f"lists {id_} twice.")
-            seen.add(id_)
-        listed[_SPLITS[entry.stem.lower()]] |= seen - {""}
-    return listed
+            yield f"SegmentationClass/{row['id']}.png", mask
+        yield f"ImageSets/{lists[split]}.txt", "".join(f"{id_}\n" for id_ in ids).encode()

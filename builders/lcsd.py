@@ -1,25 +1,32 @@
 """LCSD: 102 well-lit and 41 dark photos of cracks."""
 
-from dataclasses import dataclass
+import posixpath
+from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
+from typing import Any, ClassVar
 
+import datasets
 import numpy as np
 
 from segdata.builders.crack_drawing import draw_crack, jpeg_bytes
-from segdata.builders.cracknex import LAYOUTS, PROTOCOLS, CrackFiles, export_files, paired_splits, recognise
+from segdata.builders.cracknex import PROTOCOLS, export_files, read_sources, split_samples
 from segdata.builders.darkness_filter import darkness_filter
-from segdata.masks.binary import BinaryRule
+from segdata.builders.lcsd_scenes import scene_of
+from segdata.files.layouts import Layout, read_layout
 from segdata.masks.labels import Labels
+from segdata.masks.options import BinaryMaskOptions, PhotoOptions
 from segdata.masks.png import encode_png
-from segdata.options import option
-from segdata.preparing.builder import Builder
+from segdata.preparing.builder import PAIR_FEATURES, Builder
+from segdata.preparing.findings import Report
 from segdata.preparing.plan import Config, Job, Plan, RowFacts, StandIn
+from segdata.preparing.recipes import recipe_with
 from segdata.preparing.samples import PairConverter
-from segdata.store.manifest import Scoring
+from segdata.store.manifest import Columns, Scoring
 
 REPO = "Chrisathy/LCSD"
 ROWS = {"train": 102, "test": 41}
-# Counted in a third party's copy, so a difference is only a warning.
+# Counted in a third party's copy, so a difference is a caveat, and not an error.
 CRACK_PIXELS = {"train": 498_649, "test": 229_211}
 PUBLISHED = [
     {
@@ -32,54 +39,60 @@ PUBLISHED = [
 
 
 @dataclass(frozen=True)
-class Options:
-    threshold: float | None = option(None, "cut soft masks at this fraction of full scale")
+class Options(PhotoOptions, BinaryMaskOptions):
+    pass
 
 
 class Lcsd(Builder):
+    """LCSD, from the Hub or from a copy. With a name, it takes one's own crack photos in the same layouts."""
+
     NAME = "lcsd"
     LICENSE = "Apache-2.0"
     REDISTRIBUTABLE = True
+    FEATURES: ClassVar[dict[str, Any]] = PAIR_FEATURES | {"scene": datasets.Value("string")}
     OPTIONS = Options
 
     @classmethod
-    def locate(cls, job: Job) -> CrackFiles:
-        files = recognise(job.sources.files)
-        job.sources.require_recognised(files.entries, LAYOUTS)
-        if files.photos and files.masks and (files.lists or None not in files.photos):
-            return files
-        published = recognise(job.fetch_hub(REPO, ["train/*", "val/*", "train.txt", "val.txt"]))
-        return CrackFiles(
-            files.photos or published.photos, files.masks or published.masks, files.lists or published.lists
-        )
+    def locate(cls, job: Job) -> Layout:
+        given = read_sources(job.sources)
+        has_photos, has_masks = bool(given.photos), bool(given.of_role("mask"))
+        if has_photos and has_masks and (given.splits_from or job.own_data):
+            return given
+        # Only a part that is wholly absent is taken from the Hub.
+        fetched = job.fetch_hub(REPO, ["train/*", "val/*", "train.txt", "val.txt"])
+        snapshot = posixpath.commonpath([entry.path for entry in fetched])
+        published = read_layout(fetched, [snapshot])
+        entries = list(job.sources.files)
+        if not has_photos:
+            entries += [file.entry for file in published.photos]
+        if not has_masks:
+            entries += [file.entry for file in published.of_role("mask")]
+        if not given.list_files:
+            entries += published.list_files
+        return read_layout(entries, [*job.sources.paths, snapshot])
 
     @classmethod
-    def plan(cls, job: Job, found: CrackFiles) -> Plan:
-        threshold = job.options.threshold
-        rule = BinaryRule(threshold)
-        scoring = Scoring("cracknex_eval", protocols=PROTOCOLS, published=[] if threshold else PUBLISHED)
+    def plan(cls, job: Job, found: Layout) -> Plan:
+        rule = job.options.rule()
+        recipe = recipe_with("1", **asdict(job.options))
         config = Config(
             name="default",
-            recipe=f"1,threshold={threshold}" if threshold else "1",
-            scoring=scoring,
+            recipe=recipe,
+            scoring=Scoring(
+                "cracknex_eval", unit="scene", protocols=PROTOCOLS, published=PUBLISHED if recipe == "1" else []
+            ),
             labels=Labels.binary("crack"),
+            columns=Columns(groups=("scene",)),
             expected=ROWS,
         )
-
-        def compare_crack_pixels(rows: list[RowFacts]) -> None:
-            for split, known in CRACK_PIXELS.items():
-                pixels = [row.class_pixels[1] for row in rows if row.split == split]
-                if len(pixels) == ROWS[split] and sum(pixels) != known and not job.own_data:
-                    message = f"has {sum(pixels):,} crack pixels, and the one copy counted so far has {known:,}."
-                    job.report.warning("crack pixels", split, message)
-
-        return Plan(
-            config,
-            dict(paired_splits(found, job.report)),
-            PairConverter(rule),
-            rule,
-            check=compare_crack_pixels,
-        )
+        splits = split_samples(job, found)
+        for samples in splits.values():
+            for sample in samples:
+                sample.columns["scene"] = sample.id if job.own_data else scene_of(sample.id)
+        if job.own_data:
+            return Plan(config, dict(splits), PairConverter(rule, orientation=job.options.orientation), rule)
+        convert = PairConverter(rule, orientation=job.options.orientation or "stored")
+        return Plan(config, dict(splits), convert, rule, check=partial(_compare_crack_pixels, job.report))
 
     export = staticmethod(export_files)
 
@@ -94,3 +107,11 @@ class Lcsd(Builder):
             if split == "val":
                 files[f"predictions/{id_}.png"] = encode_png(darkness_filter(photo) * np.uint8(255))
         return StandIn.write(folder, files)
+
+
+def _compare_crack_pixels(report: Report, rows: list[RowFacts]) -> None:
+    for split, known in CRACK_PIXELS.items():
+        pixels = [row.class_pixels.get(1, 0) for row in rows if row.split == split]
+        if len(pixels) == ROWS[split] and sum(pixels) != known:
+            message = f"has {sum(pixels):,} crack pixels, and the one copy counted so far has {known:,}."
+            report.caveat("crack pixels", split, message)

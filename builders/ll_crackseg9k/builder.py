@@ -1,23 +1,26 @@
 """The builder of both configs."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import datasets
 
 from segdata.builders import darkening
-from segdata.builders.cracknex import LAYOUTS, PROTOCOLS, CrackFiles, export_files, paired_splits, recognise
+from segdata.builders.cracknex import LAYOUTS, PROTOCOLS, export_files, read_sources, split_samples
 from segdata.builders.ll_crackseg9k.origins import UNKNOWN, origin_of
 from segdata.builders.ll_crackseg9k.rows import CrackConverter
 from segdata.builders.ll_crackseg9k.selection import Selection, select
 from segdata.builders.ll_crackseg9k.standin import write_standin
 from segdata.builders.ll_crackseg9k.volumes import Volumes, check_archives, locate_volumes, paired
 from segdata.errors import DataError
+from segdata.files.layouts import Layout
 from segdata.masks.binary import BinaryRule
 from segdata.masks.labels import Labels
+from segdata.masks.options import BinaryMaskOptions
 from segdata.options import option
 from segdata.preparing.builder import PAIR_FEATURES, Builder
 from segdata.preparing.plan import Config, Job, Plan, StandIn
+from segdata.preparing.recipes import recipe_with
 from segdata.store.manifest import Columns, Scoring
 
 V4_PAIRS = 9159
@@ -27,7 +30,7 @@ SCORING = Scoring("cracknex_eval", group="source", unit="photo", protocols=PROTO
 
 
 @dataclass(frozen=True)
-class Options:
+class Options(BinaryMaskOptions):
     threshold: float | None = option(None, f"cut soft masks at this fraction of full scale ({THRESHOLD} for rebuilt)")
 
 
@@ -40,20 +43,19 @@ class LlCrackseg9k(Builder):
     SLOW_PLAN = True
 
     @classmethod
-    def locate(cls, job: Job) -> Volumes | CrackFiles:
+    def locate(cls, job: Job) -> Volumes | Layout:
         if job.config != "original":
             return locate_volumes(job)
-        files = recognise(job.sources.files)
-        if not (files.photos and files.masks):
+        layout = read_sources(job.sources)
+        if not (layout.photos and layout.of_role("mask")):
             raise DataError(
                 "The original ll_CrackSeg9k was never published, so --source must give its authors' copy, "
                 f"with photos and masks. {LAYOUTS} Without one, use --config rebuilt."
             )
-        job.sources.require_recognised(files.entries, LAYOUTS)
-        return files
+        return layout
 
     @classmethod
-    def plan(cls, job: Job, found: Volumes | CrackFiles) -> Plan:
+    def plan(cls, job: Job, found: Volumes | Layout) -> Plan:
         return _rebuilt(job, found) if isinstance(found, Volumes) else _original(job, found)
 
     export = staticmethod(export_files)
@@ -64,7 +66,7 @@ class LlCrackseg9k(Builder):
 
 
 def _rebuilt(job: Job, found: Volumes) -> Plan:
-    rule = BinaryRule(THRESHOLD if job.options.threshold is None else job.options.threshold)
+    rule = job.options.rule(default_threshold=THRESHOLD)
     check_archives(job, found)
     samples = paired(job, found)
     chosen = select(samples, rule, job.workers, job.report)
@@ -75,7 +77,7 @@ def _rebuilt(job: Job, found: Volumes) -> Plan:
         job.report.warning("unknown source", unknown[0], message)
     config = Config(
         name="rebuilt",
-        recipe=f"rebuilt-1,threshold={rule.threshold},synthetic-dark={darkening.RECIPE}",
+        recipe=f"{_recipe(job, rule, 'rebuilt-1')},synthetic-dark={darkening.RECIPE}",
         scoring=SCORING,
         labels=Labels.binary("crack"),
         columns=Columns(groups=("photo",)),
@@ -90,8 +92,13 @@ def _rebuilt(job: Job, found: Volumes) -> Plan:
     return Plan(config, dict(tasks), CrackConverter(rule), rule)
 
 
+def _recipe(job: Job, rule: BinaryRule, base: str) -> str:
+    return recipe_with(base, **asdict(job.options) | {"threshold": rule.threshold})
+
+
 def _notes(chosen: Selection, pairs: int) -> list[str]:
-    train, test = ({origin_of(sample.id).source for sample in part} for part in chosen.splits.values())
+    train = {origin_of(sample.id).source for sample in chosen.splits["train"]}
+    test = {origin_of(sample.id).source for sample in chosen.splits["test"]}
     notes = [
         f"{len(chosen.crack_free):,} crack-free images of {pairs:,} were left out.",
         f"Crops of a photo share a split, as do {chosen.copies:,} pairs of copies from different photos.",
@@ -101,11 +108,11 @@ def _notes(chosen: Selection, pairs: int) -> list[str]:
     return notes
 
 
-def _original(job: Job, found: CrackFiles) -> Plan:
-    rule = BinaryRule(job.options.threshold)
+def _original(job: Job, found: Layout) -> Plan:
+    rule = job.options.rule()
     config = Config(
         name="original",
-        recipe=f"original-1{f',threshold={rule.threshold}' if rule.threshold else ''},synthetic-dark=authors",
+        recipe=f"{_recipe(job, rule, 'original-1')},synthetic-dark=authors",
         scoring=SCORING,
         labels=Labels.binary("crack"),
         columns=Columns(groups=("photo",)),
@@ -115,6 +122,6 @@ def _original(job: Job, found: CrackFiles) -> Plan:
             "The darkness is synthetic, made by the authors' network, and may flatter a model.",
         ],
     )
-    splits = paired_splits(found, job.report)
+    splits = split_samples(job, found)
     tasks = {split: [(sample, False) for sample in part] for split, part in splits.items()}
     return Plan(config, dict(tasks), CrackConverter(rule), rule)

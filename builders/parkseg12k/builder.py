@@ -1,81 +1,106 @@
 """The builder: where the tiles come from, and what is made of them."""
 
+from collections.abc import Iterator
 from typing import Any, ClassVar, NamedTuple
 
 import datasets
 
-from segdata.builders.parkseg12k.configs import Splitter
-from segdata.builders.parkseg12k.exporting import export_files
-from segdata.builders.parkseg12k.layout import LAYOUTS, SPLIT_FILE, Placed, pair_scenes, recognise
+from segdata.builders.parkseg12k.configs import LABELS, published_config, with_disjoint_config
 from segdata.builders.parkseg12k.options import Options
 from segdata.builders.parkseg12k.parquet import is_shard, parquet_inventory
-from segdata.builders.parkseg12k.scenes import scene_inventory
 from segdata.builders.parkseg12k.standin import write_standin
-from segdata.builders.parkseg12k.tiles import TileConverter
 from segdata.errors import DataError
-from segdata.files.entries import Entry, read_entry
-from segdata.files.tree import read_file
+from segdata.files.entries import Entry
+from segdata.files.layouts import Layout, read_layout
 from segdata.preparing.builder import PAIR_FEATURES, Builder
+from segdata.preparing.exporting import export_pairs
+from segdata.preparing.pairing import read_pairs
 from segdata.preparing.plan import Job, Plan
+from segdata.preparing.recipes import recipe_with
+from segdata.preparing.tiles.cutting import Cutter
+from segdata.preparing.tiles.options import TILE_SIZE
+from segdata.preparing.tiles.polygons import choose_burning
+from segdata.preparing.tiles.tile import NIR_FEATURES, PLACE_FEATURES, Inventory, TileConverter
+from segdata.splits.saved import SPLIT_FILE, stored_split
+from segdata.store.reading import Prepared
 
 REPO = "UTEL-UIUC/parkseg12k"
+LAYOUTS = (
+    "Give the Hub's train-*.parquet and test-*.parquet files, or GeoTIFFs in images/ with files of the "
+    "same stems in masks/ or labels/ (and in nir/, if that band is apart)."
+)
 
 
 class Found(NamedTuple):
+    """The Hub's files, or else a folder of tiles."""
+
     shards: list[Entry]
-    files: list[Placed]
+    layout: Layout | None
 
 
 class Parkseg12k(Builder):
+    """ParkSeg12k, from the Hub's Parquet files, or one's own four-band tiles of parking lots."""
+
     NAME = "parkseg12k"
     LICENSE = "none stated; the RGB imagery is not to be redistributed"
-    FEATURES: ClassVar[dict[str, Any]] = PAIR_FEATURES | {
-        "nir": datasets.Image(mode="L"),
-        **{column: datasets.Value("string") for column in ("city", "area", "crs", "transform")},
-        "bbox": datasets.List(datasets.Value("float64")),
+    FEATURES: ClassVar[dict[str, Any]] = {
+        **PAIR_FEATURES,
+        **NIR_FEATURES,
+        "city": datasets.Value("string"),
+        "area": datasets.Value("string"),
+        **PLACE_FEATURES,
     }
-    CONFIGS = ("city_disjoint", "area_disjoint", "published")
+    CONFIGS = ("city_disjoint", "area_disjoint", "block_disjoint", "published")
     DEFAULTS = ("city_disjoint", "area_disjoint")
     JOINT_CONFIGS = True
     OPTIONS = Options
+    SLOW_PLAN = True
 
-    export = staticmethod(export_files)
     standin = staticmethod(write_standin)
 
     @classmethod
     def locate(cls, job: Job) -> Found:
         if not job.sources.paths:
-            return Found(list(filter(is_shard, job.fetch_hub(REPO, ["data/*.parquet"]))), [])
+            # A disjoint split is drawn from all the tiles, so only `published` can do without some of them.
+            splits = [split for split in job.splits if split in ("train", "test")] if job.config == "published" else []
+            patterns = [f"data/{split}*.parquet" for split in splits] or ["data/*.parquet"]
+            return Found(list(filter(is_shard, job.fetch_hub(REPO, patterns))), None)
         shards = list(filter(is_shard, job.sources.files))
-        files = recognise(job.sources.files, job.sources.paths)
-        job.sources.require_recognised([*shards, *(file.entry for file in files)], LAYOUTS)
-        if shards and files:
+        layout = read_layout(job.sources.files, job.sources.paths)
+        # A picture that lies loose beside the shards is a figure of the card, and no tile.
+        tiles = [file.entry for file in layout.files if file.role_folder or not shards]
+        job.sources.require_recognised([*shards, *tiles], LAYOUTS)
+        if shards and tiles:
             raise DataError(
                 f"The source holds both the Hub's files ({shards[0].path}) and other tiles "
-                f"({files[0].entry.path}), which are never mixed. Prepare your own tiles apart, with --name."
+                f"({tiles[0].path}), which are never mixed. Prepare your own tiles apart, with --name."
             )
-        return Found(shards, files)
+        return Found(shards, None if shards else layout)
 
     @classmethod
     def plan(cls, job: Job, found: Found) -> Plan:
-        if found.shards:
-            inventory = parquet_inventory(job, found.shards)
-        else:
-            inventory = scene_inventory(job, pair_scenes(found.files, job.report))
-        splitter = Splitter(job, inventory, bool(found.shards), _split_file(job))
-        samples: dict[str, Any] = {
-            split: ((tile, splitter.cities.get(tile.id)) for tile in tiles) for split, tiles in inventory.tiles.items()
-        }
-        convert = TileConverter(inventory.rule, splitter.needs_edges)
-        return Plan(splitter.published, samples, convert, inventory.rule, splitter.regroup)
+        from_hub = found.layout is None
+        inventory = parquet_inventory(job, found.shards) if found.layout is None else _own_tiles(job, found.layout)
+        orientation = job.options.orientation or ("stored" if from_hub else None)
+        convert = TileConverter(inventory.rule, orientation)
+        plan = Plan(published_config(job, inventory, from_hub), dict(inventory.tiles), convert, inventory.rule)
+        return with_disjoint_config(plan, job, inventory.origins, from_hub)
+
+    @classmethod
+    def export(cls, data: Prepared) -> Iterator[tuple[str, bytes]]:
+        """Masks are 0 and 255, as published. Rows without coordinates keep their bytes, with NIR apart."""
+        yield from export_pairs(data, foreground=255)
+        if data.record.basis is not None:
+            yield SPLIT_FILE, stored_split(data).encode()
 
 
-def _split_file(job: Job) -> tuple[bytes, str] | None:
-    """The one that was named, or else the one that `export` left, unless a new split is asked for."""
-    options = job.options
-    if options.split_file:
-        return read_file(options.split_file), options.split_file
-    exported = [entry for entry in job.sources.files if entry.name == SPLIT_FILE]
-    if not exported or (options.cities, options.seed, options.area_km) != (None, None, None):
-        return None
-    return read_entry(exported[0]), exported[0].path
+def _own_tiles(job: Job, layout: Layout) -> Inventory:
+    options: Options = job.options
+    pairs, notes = read_pairs(layout, job.report, options)
+    rule = options.rule()
+    burning = choose_burning(pairs, options.label_field, LABELS, job.report)
+    cutter = Cutter(options, rule, burning, job.report, with_nir=True, tile_size=options.tile_size or TILE_SIZE)
+    recipe = recipe_with("own-tiles-1", **options.tile_options_given(), **options.mask_options(rule))
+    inventory = cutter.inventory(pairs, recipe)
+    inventory.notes = notes
+    return inventory

@@ -5,6 +5,7 @@ from dataclasses import replace
 from segdata.masks.labels import Labels
 from segdata.preparing.plan import Config, Job, Plan, Regrouping, RowFacts
 from segdata.preparing.splitting import Origins, with_splits
+from segdata.preparing.tiles.tile import Inventory
 from segdata.splits.whole_groups import Shares
 from segdata.store.manifest import Columns, Scoring
 from segdata.store.protocols import default_protocols
@@ -17,15 +18,14 @@ _NOT_THE_PAPERS = "The paper's 400 test tiles are not published, so these scores
 _SHARED_CITIES = "The published test split is a random tenth of the tiles, and shares its cities with train."
 _REDRAWN = "This redraws the published splits: a model trained on `published` has seen most of this test split."
 _OWN_TILES = "These are a user's own tiles, not the published ParkSeg12k. Prepare them with --name to say so."
-Splitter = None  # until builder.py has moved
 
 
-def published_config(job: Job, recipe: str, splits: list[str], origins: Origins, from_hub: bool) -> Config:
+def published_config(job: Job, inventory: Inventory, from_hub: bool) -> Config:
     """The tiles in the splits that they came in."""
-    scored = next((split for split in ("test", "validation") if split in splits), "train")
+    scored = next((split for split in ("test", "validation") if split in inventory.tiles), "train")
     config = Config(
         name="published",
-        recipe=recipe,
+        recipe=inventory.recipe,
         scoring=Scoring("parkseg12k_eval", scored, protocols=default_protocols(LABELS, scored)),
         labels=LABELS,
         columns=Columns(bands=("nir",), groups=("city", "area")),
@@ -33,7 +33,8 @@ def published_config(job: Job, recipe: str, splits: list[str], origins: Origins,
         complete=from_hub,
         own_data=not from_hub,
         # The Hub's rows have no coordinates, also after an export.
-        redistributable=all(origins.bboxes.values()),
+        redistributable=all(inventory.origins.bboxes.values()),
+        notes=inventory.notes,
     )
     if not job.own_data:
         config.caveats = [_NOT_THE_PAPERS if from_hub else _OWN_TILES]

@@ -10,13 +10,15 @@ from pathlib import PurePosixPath
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from segdata.builders.parkseg12k.options import GEOTIFF_OPTIONS
-from segdata.builders.parkseg12k.tiles import Inventory, Part, Tile
-from segdata.errors import DataError
+from segdata.errors import DataError, UsageError
 from segdata.files.entries import ARCHIVE_ERRORS, Entry
-from segdata.masks.binary import BinaryRule
-from segdata.preparing.pairing import by_id
+from segdata.options import declared, flag
+from segdata.preparing.pairing import PairingOptions, by_id
 from segdata.preparing.plan import Job
+from segdata.preparing.recipes import recipe_with
+from segdata.preparing.splitting import Origins
+from segdata.preparing.tiles.options import TileOptions
+from segdata.preparing.tiles.tile import Inventory, Part, Tile
 
 COLUMNS = ("rgb", "nir", "mask")
 _SHARD = re.compile(r"(train|test)(?:-(\d+)-of-\d+)?(?:-\w+)?\.parquet", re.IGNORECASE)
@@ -29,17 +31,18 @@ def is_shard(entry: Entry) -> bool:
 
 
 def parquet_inventory(job: Job, entries: Sequence[Entry]) -> Inventory:
-    job.options.refuse(GEOTIFF_OPTIONS, "on the Hub's Parquet files")
+    for name in (*declared(TileOptions), *declared(PairingOptions)):
+        if getattr(job.options, name) is not None:
+            raise UsageError(f"{flag(name)} has no effect on the Hub's Parquet files. Leave it out.")
     shards = dict(sorted(by_id(entries, job.report, _place).items()))
     ids = _ids(shards)
     by_split = defaultdict(list)
     for place, entry in shards.items():
         by_split[place.partition("-")[0]].append((entry, ids[place]))
-    rule = BinaryRule(job.options.threshold, job.options.background)
-    if rule == BinaryRule() and _masks_are_jpeg(entries[0]):
-        rule = BinaryRule(threshold=0.5)
+    rule = job.options.rule(default_threshold=0.5 if _masks_are_jpeg(entries[0]) else None)
     tiles = {split: _tiles(by_split[split]) for split in ("train", "test") if split in by_split}
-    return Inventory(dict(tiles), {tile: None for found in ids.values() for tile in found}, rule, "hub-1")
+    origins = Origins(splits_given=True, bboxes={tile: None for found in ids.values() for tile in found})
+    return Inventory(dict(tiles), origins, rule, recipe_with("hub-1", **job.options.mask_options(rule)))
 
 
 def _place(entry: Entry) -> str:
@@ -77,12 +80,12 @@ def _tiles(shards: list[tuple[Entry, list[str]]]) -> Iterator[Tile]:
                 for row in batch.to_pylist()
             )
             for tile, row in zip(ids, rows, strict=True):
-                cells = {column: row[column] or {} for column in COLUMNS}
-                image, nir, mask = (
-                    Part(f"The {column} of {tile} in {entry.path}", cell.get("bytes") or b"", _name(cell))
-                    for column, cell in cells.items()
-                )
-                yield Tile(tile, image, nir, mask)
+                parts = {}
+                for column in COLUMNS:
+                    cell = row[column] or {}
+                    origin = f"The {column} of {tile} in {entry.path}"
+                    parts[column] = Part(origin, cell.get("bytes") or b"", _name(cell))
+                yield Tile(tile, image=parts["rgb"], nir=parts["nir"], mask=parts["mask"])
 
 
 def _masks_are_jpeg(shard: Entry) -> bool:

@@ -7,11 +7,10 @@ import numpy as np
 import shapely
 from scipy.ndimage import gaussian_filter
 
-from segdata.builders.parkseg12k.scenes import windows
-from segdata.geo.crs import to_lonlat
 from segdata.geo.geotiff import encode_geotiff
 from segdata.geo.grid import Grid, Transform
 from segdata.preparing.plan import StandIn
+from segdata.preparing.tiles.cutting import tile_windows
 
 TOWNS = ("Ashford", "Brookvale", "Cedar Falls", "Dunmore", "Eastwick", "Fairlea", "Glenrock", "Highmoor")
 TILE = 128
@@ -47,10 +46,8 @@ def write_standin(folder: Path) -> StandIn:
         scene = town.lower().replace(" ", "_")
         files[f"source/{town}/images/{scene}.tif"] = encode_geotiff(pixels, grid)
         files[f"source/{town}/masks/{scene}.tif"] = encode_geotiff(parking.astype(np.uint8), grid)
-        outlines += [
-            shapely.polygons(to_lonlat(grid, np.array(shapely.box(*box).exterior.coords))) for box in buildings
-        ]
-        for tile, (column, row, _, _) in windows(scene, grid, TILE).items():
+        outlines += [shapely.polygons(grid.to_lonlat(np.array(shapely.box(*box).exterior.coords))) for box in buildings]
+        for tile, (column, row, _, _) in tile_windows(scene, grid, TILE).items():
             guess = (pixels[row : row + TILE, column : column + TILE, 3] < 72).astype(np.uint8)
             files[f"predictions/{tile}.tif"] = encode_geotiff(guess, grid.window(column, row, TILE, TILE))
     features = [{"type": "Feature", "properties": {}, "geometry": each.__geo_interface__} for each in outlines]

@@ -2,12 +2,10 @@
 
 import shutil
 
-import shapely
-
 from segdata.builders.parkseg12k import Parkseg12k
 from segdata.builders.parkseg12k.standin import TOWNS
 from tests.builders.parkseg12k.test_parquet import TRAIN, town_rows
-from tests.geo_files import hub_parquet, write_geojson
+from tests.geo_files import hub_parquet
 
 
 def arrange(folder, hub, stack):
@@ -15,8 +13,4 @@ def arrange(folder, hub, stack):
     standin = Parkseg12k.standin(folder / "generated")
     for town in TOWNS:
         shutil.copytree(standin.source / town, folder / "tiles", dirs_exist_ok=True)
-    shutil.copytree(standin.predictions, folder / "predictions")
-    shutil.copy(folder / "generated/buildings.geojson", folder)
     (folder / "cities.csv").write_text("id,city\n" + "".join(f"{t.replace(' ', '_')},{t}\n" for t in TOWNS))
-    road = shapely.LineString([(-90, 39.7), (-85, 39.75)])
-    write_geojson(folder / "roads.geojson", [road], [{"highway": "primary"}])

@@ -8,13 +8,14 @@ from segdata.files.layouts.folders import Layout, read_layout
 from segdata.files.layouts.formats import VECTOR_SUFFIXES, is_mask_file, is_picture, pillow_formats
 from segdata.files.layouts.lists import listed_ids
 from segdata.files.layouts.matching import FilesById, find_by_id, masks_by_id
-from segdata.files.layouts.names import SPLITS
+from segdata.files.layouts.names import SPLIT_ORDER, SPLITS
 from segdata.files.layouts.pairs import Pair, Pairing, pair_files
 from segdata.files.layouts.passed_over import PassedOver
 from segdata.files.layouts.roles import Placed
 
 __all__ = [
     "SPLITS",
+    "SPLIT_ORDER",
     "VECTOR_SUFFIXES",
     "FilesById",
     "Layout",

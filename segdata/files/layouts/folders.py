@@ -35,6 +35,12 @@ class Layout:
     def photos(self) -> list[Placed]:
         return self.of_role("photo")
 
+    @property
+    def list_files(self) -> list[Entry]:
+        """Every list of a split, whether or not it gave the splits."""
+        others = self.passed_over.by_reason.get(NOT_PICTURES, [])
+        return self.lists + [entry for entry in others if _split_listed(entry)]
+
     def notes(self) -> list[str]:
         """For a reader of the photos alone: where the splits came from, and every picture that is left out."""
         others = PassedOver()
@@ -115,7 +121,9 @@ def _split_by_lists(layout: Layout) -> bool:
         absent[entry] = [name for name in names if name not in by_name]
         for name in names:
             photos = by_name.get(name, [])
-            if len({photo.other_folders[1:] for photo in photos}) > 1:
+            # Files of one size may be an archive's and its unpacked copy's, which pairing tells.
+            in_several_folders = len({photo.folders for photo in photos}) > 1
+            if in_several_folders and len({photo.entry.size for photo in photos}) > 1:
                 ambiguous.append(f"{name} in {entry.name}: {len(photos)} images")
             listed += [_set_split(replace(photo), word) for photo in photos]
     if ambiguous:
@@ -134,13 +142,20 @@ def _split_by_lists(layout: Layout) -> bool:
     return True
 
 
+def _split_listed(entry: Entry) -> str | None:
+    """The word for the split that a file lists, if it is named like train.txt or val_list.csv."""
+    if entry.suffix not in _LIST_SUFFIXES:
+        return None
+    words = [word for word in words_of(entry.stem) if word not in ("list", "ids", "set", "files", "split")]
+    return words[0] if len(words) == 1 and words[0] in (*SPLITS, "trainval") else None
+
+
 def _split_lists(entries: Sequence[Entry]) -> dict[str, Entry]:
     """The list of each split, by the word that names it."""
     lists = defaultdict(list)
     for entry in entries:
-        words = [word for word in words_of(entry.stem) if word not in ("list", "ids", "set", "files", "split")]
-        if entry.suffix in _LIST_SUFFIXES and len(words) == 1 and words[0] in (*SPLITS, "trainval"):
-            lists[words[0]].append(entry)
+        if word := _split_listed(entry):
+            lists[word].append(entry)
     # VOC has lists for other tasks too, in ImageSets/Main and the like.
     for_masks = {word: [e for e in group if e.folders[-1].lower() == "segmentation"] for word, group in lists.items()}
     chosen = {word: group for word, group in for_masks.items() if group} or dict(lists)

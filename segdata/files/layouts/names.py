@@ -7,6 +7,7 @@ from typing import Literal
 # "extra" is a picture made from a photo that is neither its labels nor a prediction: an overlay, a depth map.
 Role = Literal["photo", "mask", "vector", "band", "prediction", "extra"]
 
+SPLIT_ORDER = ("train", "validation", "test")
 SPLITS = {
     "train": "train",
     "training": "train",

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from segdata.errors import DataError
-from segdata.files.layouts import VECTOR_SUFFIXES, Pair
+from segdata.files.layouts import SPLIT_ORDER, VECTOR_SUFFIXES, Pair
 from segdata.geo.bands import parse_bands
 from segdata.geo.grid import Grid, Window
 from segdata.geo.rasters import TIFF_SUFFIXES, grid_of
@@ -18,6 +18,7 @@ from segdata.masks.binary import BinaryRule
 from segdata.masks.classes import ClassRule
 from segdata.masks.reading import Mask
 from segdata.preparing.findings import Report
+from segdata.preparing.splitting import Origins
 from segdata.preparing.tiles.cities import folder_cities
 from segdata.preparing.tiles.options import TileOptions
 from segdata.preparing.tiles.polygons import UNLABELLED, Burning
@@ -58,21 +59,19 @@ class Cutter:
         if self.options.bands:
             parse_bands(self.options.bands)  # a misspelling is refused before any file is read
         splits_given = any(pair.split not in (None, "train") for pair in pairs)
-        found = Inventory({}, {}, self.rule, recipe, splits_given=splits_given)
+        origins = Origins(splits_given, bboxes={})
         cities = folder_cities(pairs, self.report)
         by_split = defaultdict(list)
         for pair in pairs:
             with self._reporting(pair):
                 bboxes = self._bboxes(pair)
-                found.bboxes |= bboxes
-                found.scenes |= dict.fromkeys(bboxes, pair.id)
+                origins.bboxes |= bboxes
+                origins.files |= dict.fromkeys(bboxes, pair.id)
                 if cities:
-                    found.cities |= dict.fromkeys(bboxes, cities[pair.id])
+                    origins.cities |= dict.fromkeys(bboxes, cities[pair.id])
                 by_split[pair.split or "train"].append(pair)
-        for split in ("train", "validation", "test"):
-            if split in by_split:
-                found.tiles[split] = self._tiles(by_split[split])
-        return found
+        tiles = {split: self._tiles(by_split[split]) for split in SPLIT_ORDER if split in by_split}
+        return Inventory(dict(tiles), origins, self.rule, recipe)
 
     def _is_kept_whole(self, pair: Pair) -> bool:
         """A plain picture that needs nothing done to it is stored in its own bytes."""
@@ -115,7 +114,7 @@ class Cutter:
                     left_out += 1
                     continue
                 ignored += 0 if options.nodata else int(np.count_nonzero(pixels.invalid | pixels.no_nir))
-                nir = Part(name, pixels.values[..., 3]) if self.with_nir else None
+                nir = Part((pair.band or pair.photo).path, pixels.values[..., 3]) if self.with_nir else None
                 grid = scene.grid.window(*window)
                 yield Tile(tile, Part(name, pixels.values[..., :3]), nir, Part(pair.mask.path, mask), grid)
             remarks = {

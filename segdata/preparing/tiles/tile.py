@@ -18,6 +18,7 @@ from segdata.masks.photos import check_photo
 from segdata.masks.pictures import decoding, open_image
 from segdata.masks.reading import Mask, read_mask
 from segdata.preparing.samples import Converted
+from segdata.preparing.splitting import Origins
 
 NIR_FEATURES = {"nir": datasets.Image(mode="L")}
 PLACE_FEATURES = {
@@ -51,17 +52,11 @@ class Tile(NamedTuple):
 class Inventory:
     """What a source holds, known before any pixel is read."""
 
-    # By split. They are read as they are asked for.
+    # By split, or all under "train" if none is given. They are read as they are asked for.
     tiles: dict[str, Iterable[Tile]]
-    # By tile: west, south, east and north in degrees, or None without coordinates.
-    bboxes: dict[str, list[float] | None]
+    origins: Origins
     rule: BinaryRule | ClassRule
     recipe: str
-    # By tile: the scene that it is cut from, and the city that its folder names.
-    scenes: dict[str, str] = field(default_factory=dict)
-    cities: dict[str, str] = field(default_factory=dict)
-    # If not, every tile is under "train".
-    splits_given: bool = True
     # How the source was read, for the card.
     notes: list[str] = field(default_factory=list)
 

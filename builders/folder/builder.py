@@ -1,0 +1,184 @@
+"""The builder `folder`."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import msgspec
+
+from segdata.builders.folder.meaning import EXPORTED_LABELS, Meaning, choose_meaning, exported_labels
+from segdata.builders.folder.options import Options
+from segdata.builders.folder.standin import write_standin
+from segdata.builders.folder.survey import masks_of
+from segdata.errors import DataError, UsageError
+from segdata.files.layouts import SPLIT_ORDER, VECTOR_SUFFIXES, Layout, Pair, read_layout
+from segdata.geo.rasters import open_raster
+from segdata.maps.scenes import open_scene
+from segdata.masks.classes import ClassRule
+from segdata.masks.labels import Labels
+from segdata.preparing.builder import PAIR_FEATURES, Builder
+from segdata.preparing.exporting import export_pairs
+from segdata.preparing.findings import Report
+from segdata.preparing.pairing import read_pairs
+from segdata.preparing.plan import Config, Job, Plan, RowFacts
+from segdata.preparing.recipes import recipe_with
+from segdata.preparing.samples import PairConverter, Sample
+from segdata.preparing.splitting import Origins, with_splits
+from segdata.preparing.tiles.cutting import Cutter, may_be_placed
+from segdata.preparing.tiles.options import TILE_SIZE
+from segdata.preparing.tiles.tile import NIR_FEATURES, PLACE_FEATURES, TileConverter
+from segdata.splits.saved import SPLIT_FILE, stored_split
+from segdata.store.manifest import Columns, Scoring
+from segdata.store.protocols import default_protocols
+from segdata.store.reading import Prepared
+
+LAYOUTS = (
+    "Give a folder or an archive with photos and masks: images/ beside masks/, a.jpg beside a_mask.png, or the "
+    "layout of VOC, Cityscapes or ADE20K."
+)
+_READING_OPTIONS = ("threshold", "background", "foreground", "ignore_index", "palette", "orientation")
+
+
+class Folder(Builder):
+    """Anyone's photos or GeoTIFFs with masks, in the layout that they already have.
+
+    Example:
+        >>> segdata.prepare("folder", source="my_data", name="mine", labels="classes.txt")  # doctest: +SKIP
+    """
+
+    NAME = "folder"
+    LICENSE = "unknown"
+    REDISTRIBUTABLE = True
+    CONFIGS = ("default", "city_disjoint", "area_disjoint", "block_disjoint")
+    JOINT_CONFIGS = True
+    OPTIONS = Options
+    SLOW_PLAN = True
+
+    standin = staticmethod(write_standin)
+
+    @classmethod
+    def locate(cls, job: Job) -> Layout:
+        if not job.sources.paths:
+            raise UsageError("`folder` prepares your own data. Give its path with --source, and a --name for it.")
+        layout = read_layout(job.sources.files, job.sources.paths)
+        unread = " ".join(layout.passed_over.notes(pictures_only=True))
+        recognised = [*(file.entry for file in layout.files), *layout.list_files]
+        job.sources.require_recognised(recognised, f"{LAYOUTS} {unread}".strip())
+        if job.options.pattern is None and not layout.of_role("mask", "vector"):
+            raise DataError(
+                f"No masks were found beside the {len(layout.photos):,} photos. {LAYOUTS} If they have other names, "
+                "say which they are with --pattern, as in 'drawn/{id}' or '{id}_b'."
+            )
+        return layout
+
+    @classmethod
+    def plan(cls, job: Job, found: Layout) -> Plan:
+        pairs, notes = read_pairs(found, job.report, job.options)
+        meaning = choose_meaning(job, pairs)
+        config = _config(job, pairs, meaning, notes)
+        are_scenes = _are_scenes(pairs, job.options)
+        plan, origins = (_plan_tiles if are_scenes else _plan_photos)(job, pairs, meaning, config)
+        plan.check = partial(_refuse_erased_classes, meaning, job.report)
+        return with_splits(plan, job, origins, tiles=are_scenes)
+
+    @classmethod
+    def export(cls, data: Prepared) -> Iterator[tuple[str, bytes]]:
+        """Masks hold the classes' indices, and a file beside them says what those are."""
+        yield from export_pairs(data)
+        yield EXPORTED_LABELS, msgspec.json.format(msgspec.json.encode(data.record.labels))
+        if data.record.basis is not None:
+            yield SPLIT_FILE, stored_split(data).encode()
+
+
+def _config(job: Job, pairs: Sequence[Pair], meaning: Meaning, notes: list[str]) -> Config:
+    labels, options = meaning.labels, job.options
+    splits = [split for split in SPLIT_ORDER if any(pair.split == split for pair in pairs)] or ["train"]
+    if len(splits) > 1 and not any(_has_labels(pair, meaning) for pair in pairs if pair.split == splits[-1]):
+        notes.append(f"Every pixel of {splits.pop()} is ignored, so {splits[-1]} is the split that is scored.")
+    scored, training = splits[-1], splits[0]
+    reading = {name: getattr(options, name) for name in _READING_OPTIONS} | options.tile_options_given()
+    return Config(
+        name="default",
+        recipe=recipe_with("folder-1", **reading),
+        scoring=Scoring(
+            "binary_eval" if labels.is_binary else "semantic_eval",
+            scored,
+            protocols=default_protocols(labels, scored, training, training),
+        ),
+        labels=labels,
+        own_data=True,
+        redistributable=True,
+        notes=[notes[0], meaning.note, *notes[1:]] if notes else [],
+    )
+
+
+def _has_labels(pair: Pair, meaning: Meaning) -> bool:
+    """A benchmark may hand out its test masks with every pixel ignored."""
+    if not isinstance(meaning.rule, ClassRule) or pair.mask.suffix in VECTOR_SUFFIXES:
+        return True
+    with suppress(DataError):  # the conversion reports it
+        indices = (meaning.rule.indices(mask).values for mask in masks_of(pair, meaning.burning))
+        return any((values != meaning.labels.ignore_index).any() for values in indices)
+    return True
+
+
+def _are_scenes(pairs: Sequence[Pair], options: Options) -> bool:
+    """Whether the photos need more than to be stored as they are: they have coordinates, more bands or more bits."""
+    if options.tile_options_given() or any(pair.band or pair.mask.suffix in VECTOR_SUFFIXES for pair in pairs):
+        return True
+    for pair in filter(may_be_placed, pairs):
+        with suppress(DataError), open_raster(pair.photo) as raster:
+            if raster.grid.crs is not None or raster.count > 3 or raster.dtype != "uint8":
+                return True
+    return False
+
+
+def _plan_photos(job: Job, pairs: Sequence[Pair], meaning: Meaning, config: Config) -> tuple[Plan, Origins]:
+    by_split = defaultdict(list)
+    for pair in pairs:
+        by_split[pair.split or "train"].append(Sample(pair.id, pair.photo, pair.mask))
+    samples: dict[str, Any] = {split: by_split[split] for split in SPLIT_ORDER if split in by_split}
+    plan = Plan(config, samples, PairConverter(meaning.rule, orientation=job.options.orientation), meaning.rule)
+    return plan, Origins(splits_given=list(samples) != ["train"], bboxes={pair.id: None for pair in pairs})
+
+
+def _plan_tiles(job: Job, pairs: Sequence[Pair], meaning: Meaning, config: Config) -> tuple[Plan, Origins]:
+    options: Options = job.options
+    with_nir, is_placed = _first_scene(pairs, options)
+    # A picture with no coordinates is cut only if that is asked for, and an export's tiles are cut already.
+    tile_size = options.tile_size or (TILE_SIZE if is_placed and exported_labels(job) is None else None)
+    cutter = Cutter(options, meaning.rule, meaning.burning, job.report, with_nir, tile_size)
+    found = cutter.inventory(pairs, config.recipe)
+    features = dict(PAIR_FEATURES)
+    if with_nir:
+        features |= NIR_FEATURES
+        config.columns = Columns(bands=("nir",))
+    if any(found.origins.bboxes.values()):
+        features |= PLACE_FEATURES
+    if len(found.origins.bboxes) > len(set(found.origins.files.values())):
+        config.notes.append(f"The scenes are cut into {len(found.origins.bboxes):,} tiles of up to {tile_size} pixels.")
+    convert = TileConverter(meaning.rule, options.orientation)
+    plan = Plan(config, dict(found.tiles), convert, meaning.rule, features=features)
+    return plan, found.origins
+
+
+def _first_scene(pairs: Sequence[Pair], options: Options) -> tuple[bool, bool]:
+    """Whether the first scene that can be opened has NIR, and whether it has coordinates."""
+    for pair in pairs:
+        with suppress(DataError), open_scene(pair.photo, options.bands, pair.band, options.max_value) as scene:
+            return "nir" in scene.bands, scene.grid.crs is not None
+    return False, False
+
+
+def _refuse_erased_classes(meaning: Meaning, report: Report, rows: list[RowFacts]) -> None:
+    """Black and white masks that are read as ids, with 255 ignored, would leave nothing to tell apart."""
+    labels: Labels = meaning.labels
+    present = {index for row in rows for index in row.class_pixels}
+    if isinstance(meaning.rule, ClassRule) and labels.ignore_index in present and len(present) <= 2:
+        kept = [labels.names[index] for index in present if index != labels.ignore_index]
+        message = (
+            f"have no class but {kept[0]!r} once" if kept else "have no class once"
+        ) + " the ignored values are left out. Check --labels and --ignore-index, or give --foreground for one class."
+        report.error("mask values", "The masks", message)

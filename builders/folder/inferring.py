@@ -1,0 +1,72 @@
+"""Reading the values of masks that come with no labels."""
+
+from segdata.builders.folder.survey import Survey, Value
+from segdata.errors import DataError
+from segdata.masks.labels import MAX_CLASSES, Labels, show_value
+
+# By the field's custom, the value of unlabelled pixels among class ids.
+IGNORED = 255
+# Lossy coding leaves nearly every pixel of a black and white mask this near to one or the other.
+_RINGING, _NEARLY_ALL = 48, 0.97
+# Ids are counted up from 0, and some may not occur. Grey levels that were chosen to be seen lie far apart.
+_WIDEST_MEAN_GAP = 8
+# Soft edges fill the levels just under 255, which ids do not reach unless they go on past it.
+_SOFT_LEVELS = range(230, 255)
+_VALUES_SHOWN = 8
+
+
+def is_lossy_binary(survey: Survey) -> bool:
+    """Whether the masks are black and white, and were saved as JPEG or the like."""
+    if not survey.lossy or len(survey.shown) <= 2:
+        return False
+    levels = {value: count for value, count in survey.shown.items() if not isinstance(value, tuple)}
+    dark = sum(count for level, count in levels.items() if level <= _RINGING)
+    light = sum(count for level, count in levels.items() if level >= 255 - _RINGING)
+    # A third class would be a grey that many pixels have, where ringing spreads over all levels.
+    commonest_grey = max((count for level, count in levels.items() if _RINGING < level < 255 - _RINGING), default=0)
+    return dark + light >= _NEARLY_ALL * survey.shown.total() and commonest_grey < 0.05 * light
+
+
+def is_binary_with_ignored(survey: Survey) -> bool:
+    return survey.stored.keys() == {0, 1, IGNORED}
+
+
+def infer_classes(survey: Survey, ignore_index: int | None) -> Labels:
+    """Numbered classes, if the masks hold ids. Anything else could mean several things, and is refused."""
+    values = [value for value in survey.stored if value not in (ignore_index, IGNORED)]
+    ids = [value for value in values if isinstance(value, int) and 0 <= value < MAX_CLASSES]
+    if survey.lossy or len(ids) < len(values):
+        raise _refusal(survey)
+    is_sparse = max(ids) > _WIDEST_MEAN_GAP * len(ids) and survey.with_palette < survey.masks
+    is_soft = max(ids) in _SOFT_LEVELS
+    # A palette of greys is how an optimiser stores grey levels, and its indices mean nothing.
+    is_grey_palette = survey.shown.keys() != survey.stored.keys() and all(isinstance(v, int) for v in survey.shown)
+    if is_sparse or is_soft or is_grey_palette:
+        raise _refusal(survey)
+    return Labels.numbered(max(ids) + 1)
+
+
+def _refusal(survey: Survey) -> DataError:
+    commonest = [value for value, _ in survey.shown.most_common(_VALUES_SHOWN)]
+    shown = ", ".join(map(_spelt, commonest))
+    if len(survey.shown) > _VALUES_SHOWN:
+        shown += f" and {len(survey.shown) - _VALUES_SHOWN:,} more values"
+    start = f"The masks hold {shown}, and nothing says what they mean."
+    is_grey = not any(isinstance(value, tuple) for value in commonest)
+    if survey.lossy and not is_grey:
+        return DataError(f"{start} Their lossy coding, such as JPEG, has blurred the classes. Export them as PNG.")
+    if is_grey and (survey.lossy or len(survey.shown) > 2 * _VALUES_SHOWN):
+        return DataError(
+            f"{start} If they are probabilities or have soft edges, give --threshold 0.5. If they are the ids of "
+            "classes, give --labels or --num-classes."
+        )
+    example = max(commonest) if is_grey else commonest[1]  # type: ignore[type-var]
+    return DataError(
+        f"{start} For one class against the rest, give its value, as in --foreground '{_spelt(example)}'. "
+        "For several, give --labels with a file that has the line name,value and then a line for each class, "
+        f"such as my class,{_spelt(example)}. Give --ignore-index for a value that marks unlabelled pixels."
+    )
+
+
+def _spelt(value: Value) -> str:
+    return show_value(value) if isinstance(value, tuple) else f"{value:g}"  # type: ignore[arg-type]

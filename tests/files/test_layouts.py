@@ -1,0 +1,218 @@
+"""Folders as datasets, labelling tools and models leave them."""
+
+import numpy as np
+import pytest
+
+from segdata.errors import DataError, UsageError
+from segdata.files.layouts import find_by_id, listed_ids, masks_by_id, pair_files, read_layout
+from segdata.files.tree import Sources
+from tests.making import image_bytes, write_tree, zip_bytes
+
+MASK = np.zeros((24, 32), np.uint8)
+MASK[4:12, 6:20] = 255
+
+
+def content(name, number):
+    """A path that starts with ! is a mask. Other pictures are photos."""
+    if name.startswith("!"):
+        return image_bytes(np.roll(MASK, number))
+    noise = np.random.default_rng(number).integers(0, 256, (24, 32, 3), np.uint8)
+    return image_bytes(noise, "JPEG" if name.endswith(".jpg") else "PNG")
+
+
+def folder(path, names, **texts):
+    files = {name.lstrip("!"): content(name, number) for number, name in enumerate(names)}
+    return Sources(write_tree(path, files | {name.replace("_txt", ".txt"): text for name, text in texts.items()}))
+
+
+def layout_of(sources):
+    return read_layout(sources.files, sources.paths)
+
+
+def pairs_of(sources, **patterns):
+    pairing = pair_files(layout_of(sources), **patterns)
+    assert not (pairing.photos_alone or pairing.parts_alone or pairing.doubled)
+    root = len(sources.paths[0]) + 1
+    return {pair.id: (pair.split, pair.photo.path[root:], pair.mask.path[root:]) for pair in pairing.pairs}
+
+
+# The photo, the mask, and other files that each image has. S is the split's folder and N the id.
+LAYOUTS = {
+    "splits outside": ("S/images/N.jpg", "S/masks/N.png"),
+    "splits inside": ("Images/S/N.jpg", "Labels/S/N.png"),
+    "splits as prefixes": ("S_img/N.jpg", "S_lab/N.png"),
+    "segnet": ("S/N.png", "Sannot/N.png"),
+    "camvid": ("S/N.png", "S_labels/N_L.png"),
+    "roboflow": ("S/N.jpg", "S/N_mask.png"),
+    "deepglobe": ("S/N_sat.jpg", "S/N_mask.png"),
+    "isic": ("ISIC2018_S_Input/N.jpg", "ISIC2018_S_GroundTruth/N_segmentation.png"),
+    "mmsegmentation": ("img_dir/S/N.jpg", "ann_dir/S/N.png"),
+    "same stem beside": ("S/N.jpg", "S/N.png"),
+    "unknown affix beside": ("S/N.png", "S/N_L.png"),
+    "unnamed folders": ("S/A/N.png", "S/B/N.png"),
+    "double ending": ("S/img/N.jpg", "S/ann/N.jpg.png"),
+    "prefixes": ("S/image_N.png", "S/mask_N.png"),
+    "a folder for each": ("S/N/img.png", "S/N/label.png", "S/N/label_viz.png"),
+    "supervisely": ("S/img/N.png", "S/masks_machine/N.png", "S/masks_human/N.png", "!S/masks_instances/N.png"),
+    "labelme": (
+        "S/JPEGImages/N.jpg",
+        "S/SegmentationClass/N.png",
+        "S/SegmentationClassVisualization/N.jpg",
+        "!S/SegmentationObject/N.png",
+    ),
+    "cityscapes": (
+        "leftImg8bit_trainvaltest/leftImg8bit/S/ulm/N_leftImg8bit.png",
+        "gtFine_trainvaltest/gtFine/S/ulm/N_gtFine_labelIds.png",
+        *(
+            f"!gtFine_trainvaltest/gtFine/S/ulm/N_gtFine_{kind}.png"
+            for kind in ("color", "instanceIds", "labelTrainIds")
+        ),
+    ),
+}
+IDS = {"a_01": ("train", "train"), "a_02": ("train", "train"), "b_01": ("val", "validation"), "c_01": ("test", "test")}
+
+
+def spelt(template, id_):
+    return (
+        template.replace("S/", f"{IDS[id_][0]}/")
+        .replace("S_", f"{IDS[id_][0]}_")
+        .replace("N", id_)
+        .replace("Sannot", f"{IDS[id_][0]}annot")
+    )
+
+
+@pytest.mark.parametrize("name", LAYOUTS)
+def test_every_layout_gives_the_same_pairs_and_photos(tmp_path, name):
+    photo, mask, *others = LAYOUTS[name]
+    sources = folder(tmp_path, [spelt(template, id_) for id_ in IDS for template in (photo, f"!{mask}", *others)])
+    assert pairs_of(sources) == {id_: (IDS[id_][1], spelt(photo, id_), spelt(mask, id_)) for id_ in IDS}
+    assert sorted(file.inner for file in layout_of(sources).photos) == sorted(spelt(photo, id_) for id_ in IDS)
+    assert len(pair_files(layout_of(sources)).passed_over) == len(others) * len(IDS)
+
+
+@pytest.mark.parametrize(
+    ("names", "splits"),
+    [
+        (["train/train/1.jpg", "train/bus/1.jpg", "test/train/1.jpg"], ["test", "train", "train"]),
+        (["train/with_mask/1.jpg", "train/without_mask/1.jpg", "eval/with_mask/1.jpg"], ["eval", "train", "train"]),
+        (["train/mask/1.jpg", "train/no_mask/1.jpg", "val/mask/mask_2.jpg"], ["train", "train", "val"]),
+        (["training_data/train2017/1.jpg", "training_data/Test_images/2.jpg"], ["test", "train"]),
+        (["seg_train/seg_train/sea/1.jpg", "seg_test/seg_test/sea/1.jpg"], ["test", "train"]),
+        (["train_test_split/train/1.jpg", "train_test_split/valid/1.jpg"], ["train", "valid"]),
+        (["train_1.jpg", "test_1.jpg"], ["test", "train"]),
+        (["testtube/1.jpg", "depth/2.jpg"], [None, None]),
+    ],
+)
+def test_names_of_classes_are_neither_splits_nor_masks(tmp_path, names, splits):
+    assert [photo.split_word for photo in layout_of(folder(tmp_path, names)).photos] == splits
+
+
+def test_stems_that_recur_are_told_apart_by_their_folders(tmp_path):
+    homes = ["Ames/train", "Bend/train", "Bend/test"]
+    names = [f"{mark}{home}/{kind}/1.png" for home in homes for mark, kind in (("", "images"), ("!", "masks"))]
+    assert pairs_of(folder(tmp_path, names)) == {
+        f"{home.replace('/', '_')}_1": (home.split("/")[1], f"{home}/images/1.png", f"{home}/masks/1.png")
+        for home in homes
+    }
+
+
+def test_two_kinds_of_mask_are_refused_until_a_pattern_chooses(tmp_path):
+    kinds = ("images/{}_training.png", "!1st_manual/{}_manual1.png", "!mask/{}_training_mask.png")
+    sources = folder(tmp_path, [kind.format(number) for number in (21, 22) for kind in kinds])
+    assert pair_files(layout_of(sources)).parts_alone
+    assert pairs_of(sources, mask_pattern="{id}_manual1")["21"][1:] == (
+        "images/21_training.png",
+        "1st_manual/21_manual1.png",
+    )
+
+
+def test_the_lists_for_segmentation_win_over_those_of_other_tasks(tmp_path):
+    names = [f"JPEGImages/{id_}.jpg" for id_ in "abc"] + [f"!SegmentationClass/{id_}.png" for id_ in "ab"]
+    lists = {"Segmentation/train": "a", "Segmentation/val": "b", "Segmentation/trainval": "a\nb", "Main/train": "b\nc"}
+    layout = layout_of(folder(tmp_path, names, **{f"ImageSets/{name}_txt": text for name, text in lists.items()}))
+    assert [(photo.entry.stem, photo.split) for photo in layout.photos] == [
+        ("a", "train"),
+        ("b", "validation"),
+        ("c", None),
+    ]
+
+
+def test_no_picture_is_passed_over_unannounced(tmp_path):
+    noise = np.random.default_rng(0).integers(0, 256, (24, 32, 3), np.uint8)
+    files = {f"a.{suffix}": image_bytes(noise, format) for suffix, format in (("jp2", "JPEG2000"), ("jfif", "JPEG"))}
+    files |= {"b.heic": b"?", "a.j2w": "1\n0\n0\n-1\n0\n0\n", "notes.md": "hello"}
+    layout = layout_of(Sources(write_tree(tmp_path, {"all.zip": zip_bytes(files)})))
+    assert [photo.entry.name for photo in layout.photos] == ["a.jfif", "a.jp2"]
+    assert len(layout.passed_over) == 2 and "b.heic" in " ".join(layout.notes())
+
+
+def sides(references, predictions, pattern=None, reference_pattern=None):
+    masks = masks_by_id(references, reference_pattern, predictions=predictions, prediction_pattern=pattern)
+    found = find_by_id(predictions, masks.files, pattern, references=masks.files.values())
+    return {masks.files[id_].name: entry.name for id_, entry in found.files.items()}, found
+
+
+@pytest.mark.parametrize(
+    "prediction", ["N.png", "N_pred.png", "pred_N.png", "N.jpg.png", "N_mask.png", "N-unet.v2.png"]
+)
+@pytest.mark.parametrize("reference", ["N.png", "N_mask.png", "gt_N.png"])
+def test_one_shared_affix_is_found_on_either_side(tmp_path, reference, prediction):
+    ids = ["1", "11", "1_1"]
+    references = folder(tmp_path / "r", [name for n in ids for name in (f"!{reference.replace('N', n)}", f"{n}.jpg")])
+    predictions = folder(tmp_path / "p", [f"!{prediction.replace('N', n)}" for n in ids])
+    assert sides(references, predictions)[0] == {reference.replace("N", n): prediction.replace("N", n) for n in ids}
+
+
+def test_other_images_are_never_taken_for_an_affix(tmp_path):
+    references = folder(tmp_path / "r", ["!val_1.png", "!val_2.png"])
+    for number, names in enumerate([["!test_1.png", "!test_2.png"], ["!val_1b.png", "!val_2b.png"]]):
+        assert sides(references, folder(tmp_path / str(number), names))[1].missing == ["val_1", "val_2"]
+
+
+def test_a_missing_prediction_is_the_only_one_named(tmp_path):
+    references = folder(tmp_path / "r", ["!a.png", "!b.png", "!c.png"])
+    found = sides(references, folder(tmp_path / "p", ["!a_pred.png", "!b_pred.png"]))[1]
+    assert (found.missing, found.pattern) == (["c"], "{id}_pred")
+
+
+def test_predictions_are_told_from_the_photos_and_references_beside_them(tmp_path):
+    both = folder(tmp_path, [name for n in "ab" for name in (f"{n}.jpg", f"!{n}_lab.png", f"!{n}_pre.png")])
+    expected = {"a_lab.png": "a_pre.png", "b_lab.png": "b_pre.png"}
+    assert sides(both, both)[0] == sides(both, both, "{id}_pre", "{id}_lab")[0] == expected
+
+
+def test_two_sets_of_predictions_need_a_pattern(tmp_path):
+    references = folder(tmp_path / "r", ["!a.png"])
+    predictions = folder(tmp_path / "p", ["!a_unet.png", "!a_fcn.png"])
+    with pytest.raises(UsageError, match=r"--pattern '\{id\}_fcn'"):
+        sides(references, predictions)
+    assert sides(references, predictions, "{id}_fcn")[0] == {"a.png": "a_fcn.png"}
+    with pytest.raises(UsageError, match="once"):
+        sides(references, predictions, "_fcn")
+
+
+def test_references_with_one_id_are_refused(tmp_path):
+    with pytest.raises(DataError, match="same id"):
+        masks_by_id(folder(tmp_path, ["!one/a.png", "!two/a.png"]))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a\nb c\n7",
+        "a,b c,7",
+        "a; b c\n7",
+        '["a", "b c", "7"]',
+        "A.PNG\nimages\\b c.jpg\n/data/7.png",
+        "images/a.jpg masks/a.png\nimages/b c.jpg masks/b c.png\nimages/7.jpg masks/7.png",
+        "image_id,label\na,1\nb c,0\n7,1",
+        ",file_name\n0,a.png\n1,b c.png\n2,7.png",
+        "# the hard ones\na 1\nb c\t0\n7 1\n;\n",
+    ],
+)
+def test_lists_of_ids_as_people_save_them(text):
+    assert listed_ids(text.splitlines(), ["a", "b c", "7", "0", "1", "d"]) == ["a", "b c", "7"]
+
+
+def test_a_name_that_is_no_id_comes_back_to_be_refused():
+    assert listed_ids(["a,typo,d"], ["a", "d"]) == listed_ids(["a typo d"], ["a", "d"]) == ["a", "typo", "d"]
