@@ -10,7 +10,7 @@ from segdata.common.components import connect
 from segdata.common.workers import Workers
 from segdata.errors import DataError
 from segdata.leaks.fingerprints import Fingerprint, fingerprint
-from segdata.leaks.pictures import find_copies
+from segdata.leaks.copies import find_copies
 from segdata.masks.binary import BinaryRule
 from segdata.masks.reading import decode_mask
 from segdata.preparing.findings import Report

@@ -1,52 +1,118 @@
 """Find duplicates, and leaks between splits."""
 
 import os
-from collections import Counter
-from typing import Any
+from collections.abc import Sequence
 
 from segdata.common.workers import Workers
-from segdata.errors import UsageError, listing, require_choice
-from segdata.files.tree import Sources
+from segdata.errors import UsageError, require_choice
+from segdata.files.output import check_outputs, write_whole
+from segdata.files.tree import Sources, shown_path
+from segdata.leaks.edges import MOST_TILES
 from segdata.leaks.findings import find_leaks
-from segdata.leaks.folders import folder_subject
+from segdata.leaks.folders import folder_subject, scored_split, split_names
+from segdata.leaks.links import MOST_FOR_VIEWS, can_search_views
+from segdata.leaks.results import AuditResult, audit_result
 from segdata.leaks.stored import stored_subject
+from segdata.leaks.subjects import Subject
 from segdata.opening import open_prepared
-from segdata.options import Paths, as_list
+from segdata.options import PathLike, Paths, as_list
 from segdata.preparing.registry import builder_names
-from segdata.reports.formats import Table, as_text, printable, whole
+from segdata.reports.audit_text import audit_text
 from segdata.store.paths import prepared_names
+from segdata.store.reading import Prepared
+
+_GET_OPENCV = "install OpenCV, with: pip install 'segdata[audit]'"
 
 
 def audit(
     dataset: Paths,
     config: str | None = None,
     *,
+    views: bool | None = None,
     edges: bool = False,
+    html: PathLike | None = None,
+    leaked_ids: PathLike | None = None,
+    leaked_split: str | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
-) -> dict[str, Any]:
-    """Duplicates within the splits, and leaks between them, each with its evidence.
+) -> AuditResult:
+    """Find duplicates within the splits, and leaks between them, each with its evidence.
 
-    dataset: a dataset's name; a folder or archive that holds splits; or a list of them, one for each split.
-    edges: also link tiles whose edges continue into each other, for tiles without coordinates.
+    Args:
+        dataset: A dataset's name, or a folder or archive that holds splits. Give several to audit them against each
+            other: a dataset then keeps its splits, and each path is one split.
+        config: Which config of the dataset.
+        views: Search for overlapping views (crops, zooms, turns and other viewpoints), which takes most of the time.
+            By default it runs wherever OpenCV is installed, on up to 50,000 images.
+        edges: Also link tiles whose edges continue into each other, for tiles without coordinates.
+        html: Write a page that shows each finding, aligned and outlined, to this file.
+        leaked_ids: Write the ids of the leaked test images to this file, one a line, for `score --exclude`.
+        leaked_split: The split whose ids go in that file, if it is not the test split.
+        workers: The number of threads. By default, one for each core.
+        scheduler: The address of a Dask cluster to read the images on.
 
-    `leaks` is the number of `findings` that lie across splits, and `ok` is true if there are none.
+    Returns:
+        The `findings`, leaks first, and a `verdict` that says what was searched. `leaks` is the number of findings
+        that lie across splits, `ok` is true if there are none, and `leaked` lists their images by split.
+
+    Example:
+        result = segdata.audit("my_data", html="audit.html")
+        print(result["verdict"], result["leaked"]["test"])
     """
     pool, targets = Workers(workers, scheduler), as_list(dataset)
     if not targets:
         raise UsageError("Name a dataset, or give the folders to audit.")
-    if len(targets) == 1 and _is_name(targets[0]):
-        subject = stored_subject(open_prepared(targets[0], config))
-        if os.path.exists(targets[0]):
-            subject.notes.append(f"This is the prepared dataset. For the folder, give ./{targets[0]}.")
-        return find_leaks(subject, pool, edges)
-    if config is not None:
-        raise UsageError("config chooses among the configs of a prepared dataset, and a folder has none.")
-    with Sources(targets) as sources:
-        return find_leaks(folder_subject(sources), pool, edges)
+    names = [target for target in targets if _is_name(target)]
+    if config is not None and len(names) != 1:
+        raise UsageError("config chooses among the configs of one prepared dataset, and a folder has none.")
+    if len(set(names)) < len(names):
+        raise UsageError("A dataset is named twice. Give each once.")
+    if leaked_split is not None and leaked_ids is None:
+        raise UsageError("--leaked-split chooses the ids that --leaked-ids writes. Give that too.")
+    if views and not can_search_views():
+        raise UsageError(f"To search for overlapping views, {_GET_OPENCV}")
+    outputs = {"html": html, "leaked_ids": leaked_ids}
+    check_outputs(outputs)
+
+    with Sources([target for target in targets if target not in names]) as sources:
+        prepared = [open_prepared(name, config) for name in names]
+        subjects = _subjects(prepared, sources)
+        stored_files = [path for data in prepared for path in data.folder.rglob("*")]
+        check_outputs(outputs, [*sources.scanned, *stored_files])
+        split = _split_to_list(subjects, leaked_split) if leaked_ids is not None else None
+        not_searched = _not_searched(subjects, views, edges)
+        found = find_leaks(
+            subjects,
+            pool,
+            views="overlapping_view" not in not_searched,
+            edges="matching_edges" not in not_searched,
+            strict_edges=edges,
+        )
+        result = audit_result(
+            found,
+            subjects,
+            not_searched,
+            dataset=" ".join(data.name for data in prepared) or None,
+            config=prepared[0].config if len(prepared) == 1 else None,
+            paths=[shown_path(path).rstrip("/") for path in sources.paths],
+        )
+        if leaked_ids is not None and split is not None:
+            write_whole(leaked_ids, "".join(f"{id_}\n" for id_ in result["leaked"][split]))
+            result["notes"].append(
+                f"Wrote the {len(result['leaked'][split]):,} leaked id(s) of {split} to {leaked_ids}."
+            )
+        if html is not None:
+            from segdata.reports.audit_page import write_audit_page
+
+            write_audit_page(html, result, found.findings, Workers(workers))
+    return result
 
 
-def _is_name(target: Any) -> bool:
+def render(result: AuditResult) -> str:
+    return audit_text(result)
+
+
+def _is_name(target: PathLike) -> bool:
     if not isinstance(target, str) or os.path.basename(target) != target:
         return False
     known = sorted({*builder_names(), *prepared_names()})
@@ -55,34 +121,46 @@ def _is_name(target: Any) -> bool:
     return target in known
 
 
-_DUPLICATES = ("identical", "same_picture", "overlapping_ground")
+def _subjects(prepared: Sequence[Prepared], sources: Sources) -> list[Subject]:
+    subjects = []
+    for data in prepared:
+        subjects.append(stored_subject(data, prefix=f"{data.name}/" if len(prepared) > 1 else ""))
+        if os.path.exists(data.name):
+            subjects[-1].notes.append(f"{data.name} is the prepared dataset. For the folder, give ./{data.name}.")
+    if len(sources.paths) == 1 and not prepared:
+        return [folder_subject(sources, sources.paths[0])]
+    if sources.paths:
+        names = split_names(sources.paths, taken=[split for subject in subjects for split in subject.splits])
+        subjects += [folder_subject(sources, path, name) for path, name in zip(sources.paths, names, strict=True)]
+    return subjects
 
 
-def render(result: dict[str, Any]) -> str:
-    subject = " ".join(result["paths"] or [result["dataset"], result["config"]]).removesuffix(" default")
-    sizes = ", ".join(f"{split} {count:,}" for split, count in result["splits"].items())
-    counts = result["counts"]
-    rows = [[kind.replace("_", " "), whole(n["across"]), whole(n["within"])] for kind, n in counts.items()]
-    parts = [
-        printable(f"Audit of {subject}: {sizes}"),
-        as_text(Table(["check", "across splits", "within"], rows)),
-    ]
-    for across, where in ((True, "across splits"), (False, "within a split")):
-        for kind in counts:
-            found = [each for each in result["findings"] if each["kind"] == kind and each["across"] == across]
-            # Neighbours, and images of one photo or city, share a split by design.
-            if found and (across or kind in _DUPLICATES):
-                parts.append(f"{kind.replace('_', ' ')}, {where}:{listing(map(_line, found))}")
-    verdict = f"{result['leaks']:,} leak(s) between splits. --json lists every finding."
-    ending = [*result["notes"], verdict if result["leaks"] else "No leak between splits was found."]
-    return "\n\n".join([*parts, "\n".join(map(printable, ending))])
+def _split_to_list(subjects: Sequence[Subject], given: str | None) -> str:
+    splits = [split for subject in subjects for split in subject.splits]
+    if given is not None:
+        require_choice("split", given, splits)
+        return given
+    scored = [subject.scored_split for subject in subjects if subject.scored_split]
+    chosen = scored[0] if len(scored) == 1 else scored_split(scored)
+    if chosen is None:
+        raise UsageError(f"Say whose leaked ids to write, with --leaked-split and one of: {', '.join(splits)}.")
+    return chosen
 
 
-def _line(finding: dict[str, Any]) -> str:
-    images = finding["images"]
-    if len(images) == 2:
-        members = " and ".join(f"{image['id']} ({image['split']})" for image in images)
-    else:
-        members = ", ".join(f"{n:,} in {split}" for split, n in Counter(i["split"] for i in images).items())
-    similarity = "" if finding["similarity"] is None else f"; similarity {finding['similarity']:.2f}"
-    return printable(f"{members}: {finding['evidence']}{similarity}")
+def _not_searched(subjects: Sequence[Subject], views: bool | None, edges: bool) -> dict[str, str]:
+    """The kinds to leave out, each with the reason and the way to get it."""
+    total = sum(sum(subject.splits.values()) for subject in subjects)
+    reasons = {}
+    if not can_search_views():
+        reasons["overlapping_view"] = f"to find crops, zooms and other viewpoints, {_GET_OPENCV}"
+    elif views is None and total > MOST_FOR_VIEWS:
+        reasons["overlapping_view"] = f"past {MOST_FOR_VIEWS:,} images it needs --views, and 0.15 MB of memory an image"
+    elif views is not None and not views:
+        reasons["overlapping_view"] = "to find crops, zooms and other viewpoints, leave out --no-views"
+    if total > MOST_TILES:
+        if edges:
+            raise UsageError(f"Edges are matched for at most {MOST_TILES:,} tiles, not {total:,}.")
+        reasons["matching_edges"] = f"they are matched for at most {MOST_TILES:,} tiles"
+    elif not edges and not all(subject.needs_edges for subject in subjects):
+        reasons["matching_edges"] = "for map tiles without coordinates, add --edges"
+    return reasons

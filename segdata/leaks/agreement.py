@@ -33,7 +33,19 @@ class Agreement(NamedTuple):
 
 def agreement(first: np.ndarray, second: np.ndarray, shared: np.ndarray) -> Agreement:
     """Of two grey pictures of one shape. Only the pixels of `second` that are true in `shared` count."""
-    ours, theirs = _fine_detail(first), _fine_detail(second) * shared
+    return _of_details(_fine_detail(first), _fine_detail(second) * shared, shared)
+
+
+def agreement_of_copies(first: np.ndarray, second: np.ndarray) -> Agreement:
+    """Of two grey pictures of one shape, after the small shift that fits them best."""
+    ours, theirs = _fine_detail(first), _fine_detail(second)
+    by_shift, near = _products_by_shift(ours, theirs)
+    down, across = np.unravel_index(by_shift[near].argmax(), by_shift[near].shape)
+    shifted = np.roll(theirs, (down - _NEAR, across - _NEAR), axis=(0, 1))
+    return _of_details(ours, shifted, np.ones(first.shape, bool))
+
+
+def _of_details(ours: np.ndarray, theirs: np.ndarray, shared: np.ndarray) -> Agreement:
     rows, columns = (np.flatnonzero(shared.any(axis=axis)) for axis in (1, 0))
     window = np.s_[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
     a, b = ours[window] * shared[window], theirs[window]
@@ -47,11 +59,17 @@ def agreement(first: np.ndarray, second: np.ndarray, shared: np.ndarray) -> Agre
     by_part = products / np.maximum((our_energy + their_energy) / 2, 1e-6)
     weakest = np.quantile(by_part, 0.25, weights=weights, method="inverted_cdf")
 
-    shape = [fft.next_fast_len(length, real=True) for length in first.shape]
+    by_shift, near = _products_by_shift(ours, theirs)
+    by_shift[near] = 0
+    return Agreement(float(products.sum() / scale), float(weakest), float(by_shift.max() / scale))
+
+
+def _products_by_shift(ours: np.ndarray, theirs: np.ndarray) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
+    """The sum of products at every shift of `theirs`, which wraps round, and the index of the small shifts."""
+    shape = [fft.next_fast_len(length, real=True) for length in ours.shape]
     by_shift = fft.irfft2(fft.rfft2(ours, shape) * fft.rfft2(theirs, shape).conj(), shape)
     near = np.arange(-_NEAR, _NEAR + 1)
-    by_shift[np.ix_(near % shape[0], near % shape[1])] = 0
-    return Agreement(float(products.sum() / scale), float(weakest), float(by_shift.max() / scale))
+    return by_shift, np.ix_(near % shape[0], near % shape[1])
 
 
 def _fine_detail(grey: np.ndarray) -> np.ndarray:

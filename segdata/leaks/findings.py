@@ -1,104 +1,123 @@
-"""Running every check on a set of samples, and listing what they find with its evidence."""
+"""Running every check on the images of some subjects, and listing what they find with its evidence."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
+from segdata.common.components import connect
 from segdata.common.digests import set_digest, stable_int
 from segdata.common.workers import Workers
-from segdata.errors import DataError, UsageError, about
+from segdata.errors import DataError, about
 from segdata.files.entries import Entry
-from segdata.leaks.edges import MOST_TILES, TileEdges, match_edges, tile_edges
-from segdata.leaks.fingerprints import Fingerprint, fingerprint
-from segdata.leaks.greys import read_tiff
+from segdata.leaks.edges import tile_edges
 from segdata.leaks.ground import ground_pairs
-from segdata.leaks.pictures import RECIPE, find_copies
-from segdata.leaks.samples import Layer, Sample, Subject
-from segdata.masks.photos import decode_photo
-from segdata.masks.reading import TIFF_STARTS
+from segdata.leaks.links import COPY_KINDS, Link, Summary, find_links, one_thread_each, summarise
+from segdata.leaks.pixels import read_pixels
+from segdata.leaks.subjects import AuditedImage, Layer, Subject
 from segdata.store.reading import cell_bytes
 
-# A kind, two places among the samples, the evidence, and the similarity where one is measured.
-Link = tuple[str, int, int, str, float | None]
+
+class Finding(NamedTuple):
+    """Images that belong together: a pair, or all the rows of a group. See `links.Link` for `homography`."""
+
+    kind: str
+    images: list[AuditedImage]
+    evidence: str
+    similarity: float | None = None
+    homography: np.ndarray | None = None
+
+    @property
+    def across(self) -> bool:
+        """Whether it is a leak."""
+        return len({image.split for image in self.images}) > 1
 
 
-def find_leaks(subject: Subject, workers: Workers, edges: bool) -> dict[str, Any]:
-    edges = edges or subject.needs_edges
-    if edges and subject.total > MOST_TILES:
-        raise UsageError(f"Edges are matched for at most {MOST_TILES:,} tiles, not {subject.total:,}.")
-    samples: list[Sample] = []
-    sides: list[TileEdges] = []
+@dataclass
+class Findings:
+    """What an audit saw."""
+
+    # Leaks first.
+    findings: list[Finding]
+    # The kinds that were searched.
+    searched: list[str]
+    # The images that show something that is in another split.
+    leaked: list[AuditedImage]
+    blank: int
+    without_coordinates: int
+    # Of the files and their splits.
+    digest: str
+
+
+def find_leaks(
+    subjects: Sequence[Subject], workers: Workers, *, views: bool, edges: bool, strict_edges: bool
+) -> Findings:
+    """Without `strict_edges`, matching edges count as chance between tiles that a group column tells apart."""
+    images: list[AuditedImage] = []
+    splits: list[str] = []
     digests: list[int] = []
 
-    def fingerprints() -> Iterator[Fingerprint]:
-        looks = workers.map(partial(_look, edges), subject.samples, "Auditing", subject.total, chunk=16)
-        for sample, found, tile in looks:
-            samples.append(sample)
-            sides.extend([tile] if tile else [])
-            digests.append(stable_int(sample.split, found.digest))
-            yield found
+    def tasks() -> Iterator[tuple[str, tuple[Layer, ...]]]:
+        """Only these go to the workers. An image's layers are not kept, as they would fill the memory."""
+        for subject in subjects:
+            for image, layers in subject.images:
+                images.append(image)
+                splits.append(image.split)
+                yield f"The image {image.id} of {image.split}", layers
 
-    copies = find_copies(fingerprints())
-    checks = ["identical", "same_picture"]
-    links: list[Link] = [
-        ("identical", pair.first, pair.second, "the same bytes", None)
-        if pair.identical
-        else ("same_picture", pair.first, pair.second, ", ".join(pair.changes), pair.similarity)
-        for pair in copies.pairs
+    def summaries() -> Iterator[Summary]:
+        total = sum(sum(subject.splits.values()) for subject in subjects)
+        read = partial(_summarise, views, edges)
+        for place, summary in enumerate(workers.map(read, tasks(), "Reading images", total, chunk=4 if views else 16)):
+            digests.append(stable_int(splits[place], summary.fingerprint.digest))
+            if summary.fingerprint.bbox and not images[place].bbox:
+                images[place] = images[place]._replace(bbox=summary.fingerprint.bbox)
+            yield summary
+
+    with one_thread_each() if views else nullcontext():
+        found = find_links(summaries(), workers, splits=splits, load=lambda place: images[place].load())
+    links, searched = found.links, found.searched
+    if not strict_edges:
+        links = [link for link in links if link.kind != "matching_edges" or not _told_apart(link, images)]
+    without_coordinates = sum(image.bbox is None for image in images)
+    if without_coordinates < len(images):
+        searched += ["overlapping_ground", "adjoining_ground"]
+        links += _ground_links(images)
+
+    groups = _groups(images)
+    searched += sorted({f"shared_{column}" for column, _ in groups})
+    findings = [
+        Finding(link.kind, [images[link.first], images[link.second]], link.evidence, link.similarity, link.homography)
+        for link in links
     ]
-    notes = list(subject.notes)
-    if placed := sum(sample.bbox is not None for sample in samples):
-        checks += ["overlapping_ground", "adjoining_ground"]
-        ground = ground_pairs([sample.bbox for sample in samples])
-        links += _links("overlapping_ground", ground.overlapping, "their bounds overlap")
-        links += _links("adjoining_ground", ground.adjoining, "their bounds meet")
-        if placed < len(samples):
-            notes.append(f"{len(samples) - placed:,} image(s) have no coordinates to compare.")
-    if edges:
-        checks.append("matching_edges")
-        links += _links("matching_edges", match_edges(sides).links, "an edge of one continues in the other")
-    checks += sorted({f"shared_{unit}" for sample in samples for unit in sample.groups})
-    if copies.blank:
-        notes.append(f"{len(copies.blank):,} blank image(s) could match only identical files.")
-    splits = Counter(sample.split for sample in samples)
-    if len(splits) < 2:
-        notes.append("There is only one split, so no leak can show.")
-    findings = [_finding(kind, [samples[a], samples[b]], why, score) for kind, a, b, why, score in links]
-    findings += _shared_groups(samples)
-    findings.sort(key=lambda finding: not finding["across"])
-    tally = Counter((finding["kind"], finding["across"]) for finding in findings)
-    leaks = sum(finding["across"] for finding in findings)
-    return subject.about | {
-        "images": len(samples),
-        "splits": dict(splits),
-        "ok": not leaks,
-        "leaks": leaks,
-        "counts": {kind: {"across": tally[kind, True], "within": tally[kind, False]} for kind in checks},
-        "findings": findings,
-        "notes": notes,
-        "signature": f"audit|copies:{RECIPE}|checks:{','.join(checks)}|files:{set_digest(digests)}",
-    }
+    for (column, value), places in sorted(groups.items()):
+        if len(places) > 1:
+            findings.append(Finding(f"shared_{column}", [images[place] for place in places], f"{column} {value}"))
+    findings.sort(key=lambda finding: not finding.across)
+    leaked = [images[place] for place in _leaked(links, list(groups.values()), splits)]
+    return Findings(findings, searched, leaked, len(found.blank), without_coordinates, set_digest(digests))
 
 
-def _look(edges: bool, sample: Sample) -> tuple[Sample, Fingerprint, TileEdges | None]:
-    """The sample comes back without its files, which would fill the memory."""
-    image, *others = sample.layers
-    name = image.path if isinstance(image, Entry) else f"The image {sample.id} of {sample.split}"
-    with about(name):
-        data = _read(image)
-        bands = [decode_photo(_read(band), "L") for band in others if edges]
-        found = fingerprint(data)
-        tile = tile_edges(_eight_bit(data), *bands) if edges else None
-    return sample._replace(layers=(), bbox=sample.bbox or found.bbox), found, tile
+def _summarise(views: bool, edges: bool, task: tuple[str, tuple[Layer, ...]]) -> Summary:
+    name, (picture, *bands) = task
+    with about(picture.path if isinstance(picture, Entry) else name):
+        data = _read(picture)
+        sides = tile_edges(_eight_bit(data), *(_eight_bit(_read(band))[..., 0] for band in bands)) if edges else None
+        summary = summarise(data, views, sides)
+        if isinstance(picture, Entry) and picture.sidecars:
+            from segdata.geo.rasters import grid_of
+
+            grid = grid_of(picture)
+            summary = summary._replace(fingerprint=summary.fingerprint._replace(bbox=grid.bbox() if grid.crs else None))
+    return summary
 
 
 def _eight_bit(data: bytes) -> np.ndarray:
-    if not data.startswith(TIFF_STARTS):
-        return decode_photo(data)
-    pixels, _ = read_tiff(data)
+    pixels = read_pixels(data)
     if pixels.dtype != np.uint8:
         raise DataError(f"holds {pixels.dtype} values, and edges are matched in 8 bits. Leave out --edges.")
     return pixels
@@ -108,27 +127,35 @@ def _read(layer: Layer) -> bytes:
     return layer.read() if isinstance(layer, Entry) else cell_bytes(layer)
 
 
-def _links(kind: str, pairs: np.ndarray, evidence: str) -> list[Link]:
-    return [(kind, first, second, evidence, None) for first, second in pairs.tolist()]
+def _told_apart(link: Link, images: Sequence[AuditedImage]) -> bool:
+    first, second = images[link.first].groups, images[link.second].groups
+    return any(first[column] != second[column] for column in first.keys() & second.keys())
 
 
-def _shared_groups(samples: list[Sample]) -> list[dict[str, Any]]:
+def _ground_links(images: Sequence[AuditedImage]) -> list[Link]:
+    ground = ground_pairs([image.bbox for image in images])
+    links = [Link("overlapping_ground", a, b, "their bounds overlap") for a, b in ground.overlapping.tolist()]
+    return links + [Link("adjoining_ground", a, b, "their bounds meet") for a, b in ground.adjoining.tolist()]
+
+
+def _groups(images: Sequence[AuditedImage]) -> dict[tuple[str, str], list[int]]:
+    """The places of the images by (column, value)."""
     members = defaultdict(list)
-    for sample in samples:
-        for unit, name in sample.groups.items():
-            members[unit, name].append(sample)
-    return [
-        _finding(f"shared_{unit}", group, f"{unit} {name}", None)
-        for (unit, name), group in sorted(members.items())
-        if len(group) > 1
-    ]
+    for place, image in enumerate(images):
+        for column_and_value in image.groups.items():
+            members[column_and_value].append(place)
+    return members
 
 
-def _finding(kind: str, members: list[Sample], evidence: str, similarity: float | None) -> dict[str, Any]:
-    return {
-        "kind": kind,
-        "across": len({member.split for member in members}) > 1,
-        "images": [{"split": member.split, "id": member.id} for member in members],
-        "evidence": evidence,
-        "similarity": similarity,
-    }
+def _leaked(links: Sequence[Link], groups: Sequence[Sequence[int]], splits: Sequence[str]) -> list[int]:
+    """The places of the images that are tied to another split. What holds for an image holds for its copies."""
+    copies = connect(len(splits), [(link.first, link.second) for link in links if link.kind in COPY_KINDS]).tolist()
+    splits_of_copies = defaultdict(set)
+    for original, split in zip(copies, splits, strict=True):
+        splits_of_copies[original].add(split)
+    reached = {original: set(own) for original, own in splits_of_copies.items()}
+    for tied in [*groups, *((link.first, link.second) for link in links)]:
+        together = set().union(*(splits_of_copies[copies[place]] for place in tied))
+        for place in tied:
+            reached[copies[place]] |= together
+    return [place for place, original in enumerate(copies) if len(reached[original]) > 1]

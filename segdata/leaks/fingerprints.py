@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import xxhash
 
-from segdata.leaks.greys import Grey, Picture, read_grey
+from segdata.leaks.pixels import Grey, ImageData, read_grey
 
 SIDE = 32
 
@@ -19,7 +19,7 @@ class Fingerprint(NamedTuple):
     bbox: list[float] | None = None
 
 
-def fingerprint(picture: Picture, grey: Grey | None = None) -> Fingerprint:
+def fingerprint(picture: ImageData, grey: Grey | None = None) -> Fingerprint:
     """From an encoded file or an array. Give `grey` if the picture has been decoded already.
 
     A DataError from here continues a sentence that starts with the file's name: see `errors.about`.

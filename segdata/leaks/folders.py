@@ -1,99 +1,82 @@
-"""Which images of plain folders and archives are in which split."""
+"""Which photos of plain folders and archives are in which split."""
 
-import re
-from collections import defaultdict
+from collections import Counter
+from collections.abc import Collection, Sequence
+from functools import partial
 
-from segdata.errors import DataError, UsageError, listing
-from segdata.files.entries import Entry, read_entry
-from segdata.files.text import listed_id, parse_lines
+from segdata.errors import DataError, UsageError
+from segdata.files.entries import read_entry
+from segdata.files.layouts import SPLITS, Layout, Placed, read_layout
+from segdata.files.layouts.names import split_word
 from segdata.files.tree import Sources, shown_path
-from segdata.leaks.samples import Sample, Subject
-from segdata.masks.reading import IMAGE_SUFFIXES
+from segdata.leaks.subjects import AuditedImage, Subject
 
 ONLY_SPLIT = "all"
-_SPLIT = re.compile(r"(train(?:ing)?|val(?:id|idation)?|dev|test(?:ing)?)(?![a-z])", re.IGNORECASE)
-_LIST = re.compile(r"(train|val|valid|validation|test)\.txt", re.IGNORECASE)
-# Masks are often identical (when empty, say), and would be false leaks.
-_MASK_FOLDER = re.compile(
-    r"(.*[-_ ])?(masks?|labels?|annotations?|ann_dir|gt|gtfine|ground[-_ ]?truths?|nir|segmentation"
-    r"(s|class|classaug|object)?)",
-    re.IGNORECASE,
-)
-_MASK_STEM = re.compile(r".*[-_](mask|label|gt)", re.IGNORECASE)
+TOP_FOLDER = "."
 
 
-def folder_subject(sources: Sources) -> Subject:
-    """Several paths are one split each. One path holds split folders, or split lists, or a single split."""
-    roots = [shown_path(path).rstrip("/") for path in sources.paths]
-    names = _distinct_names(roots)
-    samples: list[Sample] = []
-    masks, strays = [], []
-    for root, name, path in zip(roots, names, sources.paths, strict=True):
-        files = {entry.path[len(root) + 1 :] or entry.name: entry for entry in sources.scan(paths=[path])}
-        images = {inner: entry for inner, entry in files.items() if entry.suffix in IMAGE_SUFFIXES}
-        left_out = [inner for inner, entry in images.items() if _is_mask(inner, entry)]
-        masks += [images.pop(inner).path for inner in left_out]
-        if not images:
-            raise DataError(f"{root} holds no images, masks apart. Give the folder that holds the photos.")
-        splits = {inner: [name] for inner in images} if len(roots) > 1 else _splits_within(images, files)
-        for inner, entry in images.items():
-            samples += [Sample(split, inner, (entry,)) for split in splits.get(inner, [])]
-            if inner not in splits:
-                strays.append(entry.path)
-    notes = [
-        f"{len(paths):,} file(s) were left out {why}, such as {paths[0]}."
-        for why, paths in (("as masks or extra bands", masks), ("because they are in no split", strays))
-        if paths
-    ]
-    return Subject({"dataset": None, "config": None, "paths": roots}, samples, len(samples), notes)
+def folder_subject(sources: Sources, path: str, split: str | None = None) -> Subject:
+    """The photos under one of the sources' paths: all as one `split`, or else in the splits that its layout gives."""
+    layout = read_layout(sources.scan(paths=[path]), [path], find_splits=split is None)
+    if not layout.photos:
+        advice = "Give the folder that holds the photos."
+        raise DataError(" ".join([f"{shown_path(path)} holds no images, masks apart.", *layout.notes(), advice]))
+    splits: Sequence[str | None] = [split] * len(layout.photos) if split else _splits(layout)
+    mask_stems = {mask.entry.stem for mask in layout.of_role("mask")}
+    images, unplaced = [], []
+    for photo, name in zip(layout.photos, splits, strict=True):
+        if name is None:
+            unplaced.append(photo.inner)
+            continue
+        image = AuditedImage(name, photo.inner, _scored_id(photo, mask_stems), partial(read_entry, photo.entry))
+        images.append((image, (photo.entry,)))
+
+    subject = Subject(images, dict(Counter(image.split for image, _ in images)), notes=layout.notes())
+    subject.scored_split = scored_split(subject.splits)
+    if unplaced:
+        subject.left_out.append(f"{len(unplaced):,} photo(s) in no split, such as {unplaced[0]}")
+    if unreadable := layout.passed_over.unreadable:
+        subject.left_out.append(f"{len(unreadable):,} picture(s) that cannot be read, such as {unreadable[0].name}")
+    for listed, names in layout.absent.items():
+        subject.left_out.append(f"{len(names):,} name(s) in {listed.name} that no photo has, such as {names[0]}")
+    return subject
 
 
-def _distinct_names(roots: list[str]) -> list[str]:
-    """The shortest ends of the paths that tell them apart."""
+def split_names(paths: Sequence[str], taken: Collection[str]) -> list[str]:
+    """For paths that are one split each: their shortest ends that tell them apart, and from the `taken` names."""
+    roots = [shown_path(path).rstrip("/") for path in paths]
     for place, root in enumerate(roots):
         if any(f"{root}/".startswith(f"{other}/") for other in roots[:place] + roots[place + 1 :]):
             raise UsageError(f"{root} is given twice, or lies in another of the splits. Give each once.")
-    depth = 1
-    while len(set(names := ["/".join(root.split("/")[-depth:]) for root in roots])) < len(roots):
-        depth += 1
-    return names
+    for depth in range(1, max(root.count("/") for root in roots) + 1):
+        names = ["/".join(root.split("/")[-depth:]) for root in roots]
+        if len(set(names) - set(taken)) == len(roots):
+            return names
+    return roots
 
 
-def _is_mask(inner: str, entry: Entry) -> bool:
-    return bool(_MASK_STEM.fullmatch(entry.stem)) or any(map(_MASK_FOLDER.fullmatch, inner.split("/")[:-1]))
-
-
-def _splits_within(images: dict[str, Entry], files: dict[str, Entry]) -> dict[str, list[str]]:
-    by_folder = {inner: [split] for inner in images if (split := _split_folder(inner))}
-    lists = [entry for entry in files.values() if _LIST.fullmatch(entry.name)]
-    if len({split for (split,) in by_folder.values()}) < 2 and lists:
-        return _splits_by_lists(images, lists)
-    return by_folder or {inner: [ONLY_SPLIT] for inner in images}
-
-
-def _split_folder(inner: str) -> str | None:
-    """The split of the innermost folder that names one: `train`, `train2017` and `Train_images` agree."""
-    for folder in reversed(inner.split("/")[:-1]):
-        if found := _SPLIT.match(folder) or _SPLIT.fullmatch(re.split("[-_ ]", folder)[-1]):
-            return found[1].lower()
+def scored_split(names: Collection[str]) -> str | None:
+    """The one split that is called test or, if none is, the one that is called validation."""
+    for wanted in ("test", "validation"):
+        if found := [name for name in names if SPLITS.get(split_word(name) or "") == wanted]:
+            return found[0] if len(found) == 1 else None
     return None
 
 
-def _splits_by_lists(images: dict[str, Entry], lists: list[Entry]) -> dict[str, list[str]]:
-    advice = "Put the images in a folder per split."
-    if len({entry.name.lower() for entry in lists}) < len(lists):
-        raise DataError(f"There are several lists of one split. {advice}{listing(e.path for e in lists)}")
-    by_stem = defaultdict(list)
-    for inner, entry in images.items():
-        by_stem[entry.stem].append(inner)
-    known = {stem.casefold(): stem for stem in by_stem} | {stem: stem for stem in by_stem}
-    splits = defaultdict(list)
-    for entry in lists:
-        data = read_entry(entry)
-        lines = parse_lines(data, entry.path)
-        found = {name: by_stem.get(name, []) for name in (listed_id(line, known) for line in lines) if name}
-        if wrong := [f"{name}: {len(inners)} images" for name, inners in found.items() if len(inners) != 1]:
-            raise DataError(f"Each line of {entry.path} must name exactly one image. {advice}{listing(wrong)}")
-        for (inner,) in found.values():
-            splits[inner].append(entry.stem.lower())
-    return splits
+def _splits(layout: Layout) -> list[str | None]:
+    """Each photo's split. A folder beside the splits is one more, since it may be held out under any name."""
+    named = {photo.split_word for photo in layout.photos} - {None}
+    if not named:
+        return [ONLY_SPLIT] * len(layout.photos)
+    if layout.splits_from == "lists":
+        return [photo.split_word for photo in layout.photos]
+    # Loose pictures beside two splits are a logo or a figure. Beside one, they are the rest of the data.
+    loose = TOP_FOLDER if len(named) == 1 else None
+    return [photo.split_word or "/".join(photo.folders[1:2]) or loose for photo in layout.photos]
+
+
+def _scored_id(photo: Placed, mask_stems: set[str]) -> str:
+    """`score` knows an image by its mask, so an affix that the mask lacks is no part of the id."""
+    if mask_stems and photo.entry.stem not in mask_stems and not photo.pattern.endswith("{id}"):
+        return photo.bare_stem
+    return photo.entry.stem

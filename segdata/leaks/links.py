@@ -4,7 +4,7 @@ summaries = list(workers.map(summarise, pictures))
 groups = connect(len(summaries), links_for_split(summaries, workers).pairs())
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
@@ -14,15 +14,18 @@ import numpy as np
 
 from segdata.common.components import connect
 from segdata.common.workers import Workers
+from segdata.leaks.copies import Copy, Loader, find_copies
 from segdata.leaks.edges import TileEdges, match_edges
 from segdata.leaks.fingerprints import Fingerprint, fingerprint
-from segdata.leaks.greys import Picture, read_grey
-from segdata.leaks.pictures import find_copies
+from segdata.leaks.pixels import ImageData, read_grey
+from segdata.leaks.texture import pose_homography
 
 if TYPE_CHECKING:
     from segdata.leaks.views.features import Features
 
 COPY_KINDS = ("identical", "same_picture")
+# Changes whenever the same pictures would give other overlapping views.
+VIEWS_RECIPE = "sift-v1"
 # Views take about 0.15 MB of memory a picture.
 MOST_FOR_VIEWS = 50_000
 # A split asks this much less similarity of copies than an audit does, as a false link costs it little.
@@ -79,7 +82,7 @@ def can_search_views() -> bool:
     return True
 
 
-def summarise(picture: Picture, views: bool | None = None, edges: TileEdges | None = None) -> Summary:
+def summarise(picture: ImageData, views: bool | None = None, edges: TileEdges | None = None) -> Summary:
     """From an encoded file, or an array of shape (height, width) or (height, width, bands) of any depth.
 
     `views` says whether to take the features for overlapping views; by default, wherever OpenCV is installed.
@@ -112,7 +115,7 @@ def find_links(
     *,
     lenient: bool = False,
     splits: Sequence[str] = (),
-    load: Callable[[int], Picture] | None = None,
+    load: Loader | None = None,
 ) -> Links:
     """Copies, and overlapping views and matching edges if every summary has what they need.
 
@@ -128,13 +131,8 @@ def find_links(
             edges.append(summary.edges)
             yield summary.fingerprint
 
-    copies = find_copies(fingerprints(), _SPLIT_MARGIN if lenient else 0)
-    found = Links([], list(COPY_KINDS), copies.blank)
-    for pair in copies.pairs:
-        if pair.identical:
-            found.links.append(Link("identical", pair.first, pair.second, "the same bytes"))
-        else:
-            found.links.append(Link("same_picture", pair.first, pair.second, ", ".join(pair.changes), pair.similarity))
+    copies = find_copies(fingerprints(), _SPLIT_MARGIN if lenient else 0, load, workers)
+    found = Links([_copy_link(pair) for pair in copies.pairs], list(COPY_KINDS), copies.blank)
     if features and None not in features:
         found.searched.append("overlapping_view")
         found.links += _view_links(features, found, splits, workers, lenient)
@@ -160,6 +158,13 @@ def one_thread_each() -> Iterator[None]:
             yield
     finally:
         cv2.setNumThreads(before)
+
+
+def _copy_link(pair: Copy) -> Link:
+    homography = pose_homography(pair.pose)
+    if pair.identical:
+        return Link("identical", pair.first, pair.second, "the same bytes", None, homography)
+    return Link("same_picture", pair.first, pair.second, ", ".join(pair.changes), pair.similarity, homography)
 
 
 def _view_links(

@@ -1,39 +1,48 @@
-"""The images of a prepared dataset, with their photos, cities, areas and bounds."""
+"""The images of a prepared dataset, with their groups and bounds."""
 
 from collections.abc import Iterator
+from functools import cache, partial
 
 from segdata.errors import DataError
-from segdata.leaks.samples import Sample, Subject
-from segdata.store.reading import Prepared
-
-_LAYERS = ("image", "nir")
-_UNITS = ("photo", "city", "area")
+from segdata.leaks.subjects import AuditedImage, Layer, Subject
+from segdata.store.reading import Prepared, cell_bytes
 
 
-def stored_subject(data: Prepared) -> Subject:
-    held = data.record.splits
-    # ImageNet-S draws `train_semi` from `train` on purpose.
-    parts = {split: whole for split in held for whole in held if split.startswith(f"{whole}_")}
-    notes = [f"{part} was left out, as it is a part of {whole}." for part, whole in parts.items()]
-    splits = [split for split in held if split not in parts]
-    count = sum(held[split].photos for split in splits)
-    if not count:
+def stored_subject(data: Prepared, prefix: str = "") -> Subject:
+    """`prefix` goes before the names of its splits and groups, to tell them from another dataset's."""
+    record, notes = data.record, []
+    counts = {}
+    for split, held in record.splits.items():
+        if held.part_of:
+            notes.append(f"{split} was left out, as it is a part of {held.part_of}.")
+        else:
+            counts[split] = held.photos
+    if not any(counts.values()):
         raise DataError(f"{data.name} was prepared with masks only. Prepare it with its photos to audit it.")
-    if without := sum(held[split].rows for split in splits) - count:
-        notes.append(f"{without:,} row(s) were left out, as they have no photo.")
-    units = [unit for unit in dict.fromkeys([*_UNITS, data.record.scoring.unit]) if unit]
-    columns = [column for column in data.columns() if column in ("id", "bbox", *_LAYERS, *units)]
-    needs_edges = "bbox" in columns and not any(
-        any(data.column(split, place)) for split in splits for place in ("bbox", "city") if place in columns
+    without_photo = sum(record.splits[split].rows - count for split, count in counts.items())
+
+    wanted = {"id", "image", "bbox", *record.columns.bands, *record.columns.groups}
+    columns = [column for column in data.columns() if column in wanted]
+    index = cache(data.index)
+
+    def load(split: str, position: int) -> bytes:
+        return cell_bytes(index(split).row(position)["image"])
+
+    def images() -> Iterator[tuple[AuditedImage, tuple[Layer, ...]]]:
+        for split in counts:
+            for position, row in enumerate(data.rows(split, columns)):
+                if not row["image"]:
+                    continue
+                groups = {name: f"{prefix}{row[name]}" for name in record.columns.groups if row.get(name) is not None}
+                reload = partial(load, split, position)
+                image = AuditedImage(prefix + split, row["id"], row["id"], reload, groups, row.get("bbox"))
+                yield image, (row["image"], *(row[band] for band in record.columns.bands if row.get(band)))
+
+    return Subject(
+        images(),
+        splits={prefix + split: count for split, count in counts.items() if count},
+        scored_split=prefix + record.scoring.split if counts.get(record.scoring.split) else None,
+        notes=notes,
+        left_out=[f"{without_photo:,} row(s) that have no photo"] if without_photo else [],
+        needs_edges="bbox" in columns and not any(any(data.column(split, "bbox")) for split in counts),
     )
-
-    def samples() -> Iterator[Sample]:
-        for split in splits:
-            for row in data.rows(split, columns):
-                if row["image"]:
-                    layers = tuple(row[layer] for layer in _LAYERS if row.get(layer))
-                    groups = {unit: str(row[unit]) for unit in units if row.get(unit) is not None}
-                    yield Sample(split, row["id"], layers, groups, row.get("bbox"))
-
-    about = {"dataset": data.name, "config": data.config, "paths": []}
-    return Subject(about, samples(), count, notes, needs_edges)

@@ -24,7 +24,11 @@ _FAINT = 2e-4
 
 
 class Textures(NamedTuple):
-    """For a batch of thumbnails. `coverage` is the share of each that holds any detail."""
+    """For a batch of thumbnails.
+
+    A sketch is the coarse shapes without the lighting, and a grain is the fine detail at equal contrast everywhere.
+    `coverage` is the share of each thumbnail that holds any detail.
+    """
 
     sketches: np.ndarray
     grains: np.ndarray
@@ -33,9 +37,10 @@ class Textures(NamedTuple):
 
 
 def textures(thumbnails: np.ndarray) -> Textures:
+    """Of an array of shape (count, SIDE, SIDE)."""
     peaks = np.abs(thumbnails).max(axis=(1, 2), keepdims=True)
     levels = thumbnails / np.where(peaks > 0, peaks, 1)
-    detail = _sharpen(_sharpen(levels))
+    detail = _less_blur(_less_blur(levels))
     # Dividing by the local contrast gives every part an equal vote. Otherwise two different pictures
     # would match on one bold line, such as a straight crack or the edge of a scan.
     contrast = _WIDE @ (detail * detail) @ _WIDE.T
@@ -51,23 +56,31 @@ def textures(thumbnails: np.ndarray) -> Textures:
 
 
 def similarity(first: np.ndarray, second: np.ndarray, pose: int) -> np.ndarray:
-    """The correlation of each grain in `first`, put in the pose, with its fellow in `second`."""
-    posed = _posed(first.reshape(-1, _INNER, _INNER), pose).reshape(second.shape).astype(np.float32)
+    """The correlation of each row of `first`, put in the pose, with the same row of `second`."""
+    turned = posed(first.reshape(-1, _INNER, _INNER), pose).reshape(second.shape).astype(np.float32)
     other = second.astype(np.float32)
-    return np.vecdot(posed, other) / np.sqrt(np.vecdot(posed, posed) * np.vecdot(other, other)).clip(1)
+    return np.vecdot(turned, other) / np.sqrt(np.vecdot(turned, turned) * np.vecdot(other, other)).clip(1)
+
+
+def pose_homography(pose: int) -> np.ndarray:
+    """Takes the places of a picture in this pose back to those of the picture, each measured from 0 to 1."""
+    flip = np.array([[-1, 0, 1], [0, 1, 0], [0, 0, 1]]) if pose >= 4 else np.eye(3)
+    quarter_turn_back = np.array([[0, -1, 1], [1, 0, 0], [0, 0, 1]], float)
+    return flip @ np.linalg.matrix_power(quarter_turn_back, pose % 4)
 
 
 def sketch_symmetries() -> np.ndarray:
     """For each pose, the order of a sketch's cells in it."""
     cells = np.arange(_SKETCH_SIDE**2).reshape(1, _SKETCH_SIDE, _SKETCH_SIDE)
-    return np.stack([_posed(cells, pose).ravel() for pose in range(len(POSES))])
+    return np.stack([posed(cells, pose).ravel() for pose in range(len(POSES))])
 
 
-def _posed(squares: np.ndarray, pose: int) -> np.ndarray:
+def posed(squares: np.ndarray, pose: int) -> np.ndarray:
+    """A batch of pictures, each put in one of the POSES."""
     return np.rot90(squares[:, :, ::-1] if pose >= 4 else squares, pose % 4, axes=(1, 2))
 
 
-def _sharpen(levels: np.ndarray) -> np.ndarray:
+def _less_blur(levels: np.ndarray) -> np.ndarray:
     return levels - _NARROW @ levels @ _NARROW.T
 
 
@@ -79,6 +92,7 @@ def _blur(sigma: float) -> np.ndarray:
 
 
 def _cosines(length: int) -> np.ndarray:
+    """The first rows of the discrete cosine transform of this length."""
     waves = np.cos(np.pi * np.arange(_SKETCH_SIDE)[:, None] * (np.arange(length) + 0.5) / length)
     return waves / np.linalg.norm(waves, axis=1, keepdims=True)
 
@@ -87,6 +101,7 @@ def _whitening() -> np.ndarray:
     """Takes out lighting and vignettes, and evens out the frequencies that are left."""
     waves = np.kron(_cosines(_SKETCH_SIDE), _cosines(_SKETCH_SIDE))
     frequencies = np.hypot(*np.ogrid[:_SKETCH_SIDE, :_SKETCH_SIDE]).ravel()
+    # Lighting is taken to be a polynomial in x and y of degree 4 or less.
     powers = np.linspace(-1, 1, SIDE) ** np.arange(5)[:, None] @ _CELLS.T
     smooth = np.array([np.kron(powers[a], powers[b]) for a in range(5) for b in range(5 - a)])
     rough = np.eye(len(waves)) - np.linalg.pinv(smooth) @ smooth
@@ -94,5 +109,6 @@ def _whitening() -> np.ndarray:
 
 
 _NARROW, _WIDE = _blur(1.5), _blur(2.0)
+# Shrinks one side of a thumbnail to that of a sketch.
 _CELLS = (_cosines(_SKETCH_SIDE).T @ _cosines(SIDE)).astype(np.float32)
 _WHITENING = _whitening()

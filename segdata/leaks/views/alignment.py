@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from segdata.leaks.agreement import Agreement, agreement
+from segdata.leaks.outlines import MOST_ZOOM, shared_areas
 from segdata.leaks.views.features import Features
 from segdata.leaks.views.voting import Matches
 
@@ -17,7 +18,6 @@ _LEAST_MATCHES = 5
 _MANY_MATCHES = 20
 _MOST_TRIED = 120
 _PIXEL_TOLERANCE = 3
-_MOST_ZOOM = 6
 # The shared part is compared at about this side, and not at all if it has less than the least.
 _COMPARED_SIDE, _LEAST_SIDE = 128, 20
 _MIRROR = np.diag([1.0, -1.0, 1.0])
@@ -33,7 +33,7 @@ class Alignment(NamedTuple):
     def describe(self) -> str:
         """How much the two share, and whether one is mirrored."""
         first, second = shared_areas(self.homography)
-        mirrored = np.linalg.det(self.homography) * self.homography[2, 2] < 0
+        mirrored = np.linalg.det(self.homography) < 0
         return f"{first:.0%} of the first is {second:.0%} of the second{', mirrored' if mirrored else ''}"
 
 
@@ -46,26 +46,7 @@ def alignments(first: Features, second: Features, mirrored: bool) -> Iterator[Al
             homography = homography @ _MIRROR
         found = _to_unit(pixels[0].shape) @ homography @ np.linalg.inv(_to_unit(pixels[1].shape))
         if agreed := _compare(*pixels, found):
-            yield Alignment(found, count, agreed)
-
-
-def shared_outline(homography: np.ndarray) -> np.ndarray:
-    """The corners of the part of the first picture that the second covers. There are none if it is no real view."""
-    square = np.array([[0, 0], [1, 0], [1, 1], [0, 1]], np.float32)
-    corners = np.column_stack([square, np.ones(4)]) @ homography.T
-    depths = corners[:, 2] * np.sign(corners[0, 2])
-    # Part of the picture would lie behind the camera, or nearly at the horizon.
-    if depths.min() <= depths.max() / _MOST_ZOOM:
-        return square[:0]
-    _, outline = cv2.intersectConvexConvex(square, (corners[:, :2] / corners[:, 2:]).astype(np.float32))
-    return square[:0] if outline is None else outline.reshape(-1, 2)
-
-
-def shared_areas(homography: np.ndarray) -> tuple[float, float]:
-    """The share of the first picture that the second shows, and of the second that the first shows."""
-    outlines = shared_outline(homography), shared_outline(np.linalg.inv(homography))
-    first, second = (cv2.contourArea(outline) if len(outline) else 0.0 for outline in outlines)
-    return first, second
+            yield Alignment(found / found[2, 2], count, agreed)
 
 
 def _match(source: Features, target: Features) -> Matches:
@@ -120,7 +101,7 @@ def _fits(here: np.ndarray, there: np.ndarray) -> Iterator[tuple[np.ndarray, int
 def _compare(first: np.ndarray, second: np.ndarray, homography: np.ndarray) -> Agreement | None:
     """The agreement of the shared part, at a resolution that both pictures have. None if there is too little of it."""
     areas = np.array(shared_areas(homography)) * [first.size, second.size]
-    if areas.min() < _LEAST_SIDE**2 or areas.max() > _MOST_ZOOM**2 * areas.min():
+    if areas.min() < _LEAST_SIDE**2 or areas.max() > MOST_ZOOM**2 * areas.min():
         return None
     scales = np.sqrt(min(areas.min(), _COMPARED_SIDE**2) / areas)
     first, second = _shrunk(first, scales[0]), _shrunk(second, scales[1])

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 from scipy.fft import dct
 
-from segdata.leaks.greys import Grey
+from segdata.leaks.pixels import Grey
 
 POINTS = 600
 # Pictures are brought to the area of a square whose side lies between these. Larger ones gave no more pairs.

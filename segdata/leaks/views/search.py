@@ -12,8 +12,6 @@ from segdata.leaks.views.features import Features
 from segdata.leaks.views.index import nearest_points
 from segdata.leaks.views.voting import Points, count_votes
 
-# Changes whenever the same pictures would give other pairs.
-RECIPE = "sift-v1"
 _TREES = 3
 # Each picture is tried with its likeliest few partners, and with more of those that have more than chance votes.
 _ALWAYS_TRIED, _MOST_TRIED, _MANY_VOTES = 2, 12, 3

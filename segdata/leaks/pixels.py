@@ -1,4 +1,4 @@
-"""A picture in grey, decoded no larger than it is needed.
+"""The pixels of a picture in any format and depth: in grey, decoded no larger than is needed, or in colour.
 
 A DataError from here continues a sentence that starts with the file's name: see `errors.about`.
 """
@@ -12,8 +12,9 @@ from segdata.masks.png import SIGNATURE, decode_png
 from segdata.masks.reading import TIFF_STARTS, decoding, open_image
 
 # An encoded file, or an array of shape (height, width) or (height, width, bands).
-Picture = bytes | np.ndarray
+ImageData = bytes | np.ndarray
 
+_GREY_MODES = ("L", "I", "F", "I;16")
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
@@ -34,27 +35,43 @@ class Grey(NamedTuple):
         return np.frombuffer(small.tobytes(), np.float32).reshape(size[::-1])
 
 
-def read_grey(picture: Picture, least_side: int) -> Grey:
+def read_grey(picture: ImageData, least_side: int) -> Grey:
     """The picture with at least `least_side` pixels each way, if it has that many."""
     if isinstance(picture, np.ndarray):
         return _of_pixels(picture)
     if picture.startswith(TIFF_STARTS):
-        pixels, bbox = read_tiff(picture)
+        pixels, bbox = _read_tiff(picture)
         return _of_pixels(pixels)._replace(bbox=bbox)
     with decoding():
         if picture.startswith(SIGNATURE):
-            samples, palette = decode_png(picture)
-            return _of_pixels(samples if palette is None else palette[samples])
+            return _of_pixels(_read_png(picture))
         photo = open_image(picture)
         size = photo.size
         # A JPEG then skips its colour, and decodes at down to an eighth of its size.
         drafted = photo.draft("L", (least_side, least_side))
         photo.load()
-        grey = photo if photo.mode in ("L", "I", "F") else photo.convert("L")
+        grey = photo if photo.mode in _GREY_MODES else photo.convert("L")
         return Grey(grey, size, drafted[1] if drafted else None)
 
 
-def read_tiff(data: bytes) -> tuple[np.ndarray, list[float] | None]:
+def read_pixels(data: bytes) -> np.ndarray:
+    """Up to three bands, as (height, width, bands), in the file's own depth."""
+    if data.startswith(TIFF_STARTS):
+        return _read_tiff(data)[0]
+    with decoding():
+        if data.startswith(SIGNATURE):
+            pixels = np.atleast_3d(_read_png(data))
+            return pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., :1]
+        photo = open_image(data)
+        return np.atleast_3d(np.asarray(photo if photo.mode in _GREY_MODES else photo.convert("RGB")))
+
+
+def _read_png(data: bytes) -> np.ndarray:
+    samples, palette = decode_png(data)
+    return samples if palette is None else palette[samples]
+
+
+def _read_tiff(data: bytes) -> tuple[np.ndarray, list[float] | None]:
     """The first three bands, and the bounds in degrees if the file has coordinates."""
     from segdata.geo.rasters import open_raster
 

@@ -1,0 +1,167 @@
+"""Finding copies of a picture: identical, re-encoded, resized, flipped, turned or darkened."""
+
+from collections.abc import Callable, Iterable
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import minimum_spanning_tree
+
+from segdata.common.components import connect
+from segdata.common.workers import Workers
+from segdata.leaks.fingerprints import Fingerprint
+from segdata.leaks.neighbours import candidate_pairs
+from segdata.leaks.pixels import ImageData, read_grey
+from segdata.leaks.texture import POSES, Textures, posed, similarity, sketch_symmetries, textures
+
+# Changes whenever the same pictures would give other pairs.
+RECIPE = "grain-v2"
+# Unrelated photos mostly stay under 0.45, and copies are above 0.7.
+SAME_PICTURE = 0.6
+# Two brick walls, or two pictures in one frame, can pass that. So a match under this is checked on more pixels.
+SURELY_SAME_PICTURE = 0.97
+# A drawing on a plain ground has few parts that could disagree, so nearly all must agree.
+SAME_PLAIN_PICTURE = 0.95
+_PLAIN_COVERAGE = 0.5
+_BLANK_COVERAGE = 0.02
+# A larger group is reported by enough pairs to connect it, as all its pairs could be millions.
+_LARGE_GROUP = 8
+_BATCH = 128
+# The second is for copies that have lost their finest detail.
+_CHECKED_SIDES = (128, 64)
+
+Loader = Callable[[int], ImageData]
+
+
+class Copy(NamedTuple):
+    """Two pictures by their places, the earlier first, and how the second differs from the first."""
+
+    first: int
+    second: int
+    identical: bool
+    similarity: float = 1.0
+    changes: tuple[str, ...] = ()
+    # An index into `texture.POSES`.
+    pose: int = 0
+
+
+class Copies(NamedTuple):
+    """`blank` lists the pictures with too little detail to match anything but an identical file."""
+
+    pairs: list[Copy]
+    blank: list[int]
+
+
+class _Matches(NamedTuple):
+    """Columns, with a row for each pair of alike thumbnails."""
+
+    first: np.ndarray
+    second: np.ndarray
+    poses: np.ndarray
+    scores: np.ndarray
+
+    def rows(self, chosen: np.ndarray) -> "_Matches":
+        return _Matches(*(column[chosen] for column in self))
+
+
+def find_copies(
+    fingerprints: Iterable[Fingerprint], margin: float = 0, load: Loader | None = None, workers: Workers | None = None
+) -> Copies:
+    """Pairs that connect each group of copies. Of identical files, the first stands for the rest.
+
+    `margin` lowers the similarity that is asked for, as a split should: a false link costs it little. With `load`,
+    which gives a picture again by its place, weak matches must also pass a check on the aligned pictures.
+    """
+    first_with_digest: dict[int, int] = {}
+    sizes, pairs, batches = [], [], []
+    numbered = enumerate(fingerprints)
+    while batch := list(islice(numbered, _BATCH)):
+        for place, found in batch:
+            sizes.append(found.size)
+            original = first_with_digest.setdefault(found.digest, place)
+            if original != place:
+                pairs.append(Copy(original, place, identical=True))
+        batches.append(textures(np.stack([found.thumbnail for _, found in batch])))
+    if not batches:
+        return Copies([], [])
+    pictures = Textures(*map(np.concatenate, zip(*batches, strict=True)))
+    batches.clear()
+
+    blank = pictures.coverage < _BLANK_COVERAGE
+    distinct = np.array([place for place in first_with_digest.values() if not blank[place]], np.int64)
+    if len(distinct) > 1:
+        matches = _alike_thumbnails(pictures, distinct, margin)
+        if load is not None:
+            matches = _without_false_alarms(matches, len(sizes), load, workers or Workers())
+        listed = matches.rows(_worth_listing(matches, len(sizes)))
+        for first, second, pose, score in zip(*(column.tolist() for column in listed), strict=True):
+            lights = pictures.brightness[first], pictures.brightness[second]
+            changes = _changes(POSES[pose], sizes[first], sizes[second], *lights)
+            pairs.append(Copy(first, second, False, round(score, 3), changes, pose))
+    return Copies(sorted(pairs), np.flatnonzero(blank).tolist())
+
+
+def _alike_thumbnails(pictures: Textures, distinct: np.ndarray, margin: float) -> _Matches:
+    first, second, poses = candidate_pairs(pictures.sketches[distinct], sketch_symmetries()).T
+    first, second = distinct[first], distinct[second]
+    scores = np.empty(len(poses))
+    for pose in range(len(POSES)):
+        chosen = np.flatnonzero(poses == pose)
+        for part in np.array_split(chosen, range(_BATCH, len(chosen), _BATCH)):
+            scores[part] = similarity(pictures.grains[first[part]], pictures.grains[second[part]], pose)
+    plain = np.maximum(pictures.coverage[first], pictures.coverage[second]) < _PLAIN_COVERAGE
+    alike = np.flatnonzero(scores + margin >= np.where(plain, SAME_PLAIN_PICTURE, SAME_PICTURE))
+    # A symmetric picture matches in several poses: keep the best.
+    best_first = alike[np.argsort(-scores[alike], kind="stable")]
+    _, once = np.unique(first[best_first] * len(pictures.grains) + second[best_first], return_index=True)
+    return _Matches(first, second, poses, scores).rows(best_first[once])
+
+
+def _without_false_alarms(matches: _Matches, count: int, load: Loader, workers: Workers) -> _Matches:
+    """Only the pairs that would be listed are checked. Dropping one can bring another onto the list."""
+    passed = matches.scores >= SURELY_SAME_PICTURE
+    while len(unchecked := np.flatnonzero(_worth_listing(matches, count) & ~passed)):
+        first, second, poses, _ = (column.tolist() for column in matches.rows(unchecked))
+        pairs = zip(map(load, first), map(load, second), poses, strict=True)
+        passed[unchecked] = list(workers.map(_agree_when_aligned, pairs, "Checking likely copies", len(unchecked)))
+        failed = unchecked[~passed[unchecked]]
+        kept = np.delete(np.arange(len(passed)), failed)
+        matches, passed = matches.rows(kept), passed[kept]
+    return matches
+
+
+def _agree_when_aligned(pair: tuple[ImageData, ImageData, int]) -> bool:
+    # SciPy's filters take longer to import than a small audit takes.
+    from segdata.leaks.agreement import agreement_of_copies
+
+    first, second = (read_grey(picture, max(_CHECKED_SIDES)) for picture in pair[:2])
+    for wanted in _CHECKED_SIDES:
+        side = min(wanted, *first.size, *second.size)
+        turned = posed(first.resized((side, side))[None], pair[2])[0]
+        if agreement_of_copies(turned, second.resized((side, side))).convinces():
+            return True
+    return False
+
+
+def _worth_listing(matches: _Matches, count: int) -> np.ndarray:
+    """All pairs of a small group, and of a large one the best pairs that connect it."""
+    first, second = matches.first, matches.second
+    groups = connect(count, np.stack([first, second], axis=1))
+    costs = coo_array((2 - matches.scores, (first.astype(np.int32), second.astype(np.int32))), shape=(count, count))
+    tree = minimum_spanning_tree(costs).tocoo()
+    lower, higher = np.sort(np.array([tree.row, tree.col], np.int64), axis=0)
+    in_tree = np.isin(first * count + second, lower * count + higher)
+    return in_tree | (np.bincount(groups)[groups[first]] <= _LARGE_GROUP)
+
+
+def _changes(
+    pose: str, size: tuple[int, int], new_size: tuple[int, int], light: float, new_light: float
+) -> tuple[str, ...]:
+    changes = [pose] if pose else []
+    if sorted(size) != sorted(new_size):
+        changes.append("resized from {}x{} to {}x{}".format(*size, *new_size))
+    if abs(new_light - light) > 0.2 * max(abs(light), abs(new_light)):
+        way = "darkened" if new_light < light else "brightened"
+        changes.append(f"{way} from mean {light:.1f} to {new_light:.1f}")
+    return tuple(changes) or ("re-encoded or retouched",)
