@@ -9,10 +9,11 @@ from segdata.builders.ll_crackseg9k.origins import CRACK_FREE, origin_of
 from segdata.common.components import connect
 from segdata.common.workers import Workers
 from segdata.errors import DataError
-from segdata.leaks.fingerprints import Fingerprint, fingerprint
 from segdata.leaks.copies import find_copies
+from segdata.leaks.fingerprints import Fingerprint, fingerprint
 from segdata.masks.binary import BinaryRule
-from segdata.masks.reading import decode_mask
+from segdata.masks.facts import MaskFacts
+from segdata.masks.reading import read_mask
 from segdata.preparing.findings import Report
 from segdata.preparing.samples import Converted, Sample
 from segdata.splits.stratified import hold_out
@@ -23,6 +24,8 @@ _MARGIN = 0.1
 
 @dataclass
 class Selection:
+    """The samples of each split, and those that were left out."""
+
     splits: dict[str, list[Sample]] = field(default_factory=dict)
     crack_free: list[Sample] = field(default_factory=list)
     # Pairs of images from different photos, by their names, that look the same.
@@ -31,38 +34,36 @@ class Selection:
 
 class _Survey(NamedTuple):
     report: Report
-    mark: str | None
+    facts: MaskFacts | None
     has_crack: bool
     picture: Fingerprint | None
 
 
 def select(samples: list[Sample], rule: BinaryRule, workers: Workers, report: Report) -> Selection:
-    selection, kept, marks = Selection(), [], []
+    """Crops of one photo, and copies of one picture, go to the same split."""
+    selection, kept, facts = Selection(), [], []
 
     def fingerprints() -> Iterator[Fingerprint]:
         surveys = workers.map(partial(_survey, rule), samples, "Looking for cracks and copies")
         for sample, survey in zip(samples, surveys, strict=True):
             report.findings += survey.report.findings
-            marks.append((sample.id, survey.mark))
+            facts.append((sample.id, survey.facts))
             if survey.picture:
                 kept.append(sample)
                 yield survey.picture
             elif not survey.report.broken:
                 selection.crack_free.append(sample)
-                if survey.has_crack:
-                    report.warning(
-                        "crack-free",
-                        sample.id,
-                        "is named crack-free and left out, but its mask is not empty.",
-                    )
-                elif origin_of(sample.id).source != CRACK_FREE:
-                    report.warning("crack-free", sample.id, "has no crack at this threshold, and is left out.")
+                _warn_of_surprise(sample, survey.has_crack, report)
 
+    # Thumbnails alone, without overlapping views: this split is the same on every machine, with or without OpenCV.
     copies = [(pair.first, pair.second) for pair in find_copies(fingerprints(), _MARGIN).pairs]
-    rule.check_marks(marks, "masks")
+    rule.check(facts, "masks")
     origins = [origin_of(sample.id) for sample in kept]
-    firsts: dict[str, int] = {}
-    crops = [(firsts.setdefault(origin.photo.casefold(), place), place) for place, origin in enumerate(origins)]
+    first_crop: dict[str, int] = {}
+    crops = []
+    for place, origin in enumerate(origins):
+        first = first_crop.setdefault(origin.photo.casefold(), place)
+        crops.append((first, place))
     groups = connect(len(kept), copies + crops).tolist()
     held = hold_out([sample.id for sample in kept], groups, [origin.source for origin in origins], 1 / 7)
     if not held and not report.broken:
@@ -76,13 +77,22 @@ def select(samples: list[Sample], rule: BinaryRule, workers: Workers, report: Re
     return selection
 
 
+def _warn_of_surprise(sample: Sample, has_crack: bool, report: Report) -> None:
+    """For an image that is left out, if its name and its mask disagree on whether it holds a crack."""
+    if has_crack:
+        report.warning("crack-free", sample.id, "is named crack-free and left out, but its mask is not empty.")
+    elif origin_of(sample.id).source != CRACK_FREE:
+        report.warning("crack-free", sample.id, "has no crack at this threshold, and is left out.")
+
+
 def _survey(rule: BinaryRule, sample: Sample) -> _Survey:
     assert sample.image and sample.mask  # they come from `pair`
-    checked, has_crack, picture = Converted({}, sample.id), False, None
+    checked = Converted({}, sample.id)
+    facts, has_crack, picture = None, False, None
     with checked.checking("bad mask", sample.mask.path):
-        mask = rule.read(decode_mask(sample.mask.read()))
-        checked.mark, has_crack = mask.mark, bool(mask.foreground.any())
+        mask = rule.read(read_mask(sample.mask))
+        facts, has_crack = mask.facts, bool(mask.foreground.any())
     if has_crack and origin_of(sample.id).source != CRACK_FREE:
         with checked.checking("unreadable photo", sample.image.path):
             picture = fingerprint(sample.image.read())
-    return _Survey(checked.report, checked.mark, has_crack, picture)
+    return _Survey(checked.report, facts, has_crack, picture)

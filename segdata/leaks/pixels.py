@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
+from segdata.masks.pictures import TIFF_STARTS, decoding, open_image
 from segdata.masks.png import SIGNATURE, decode_png
-from segdata.masks.reading import TIFF_STARTS, decoding, open_image
 
 # An encoded file, or an array of shape (height, width) or (height, width, bands).
 ImageData = bytes | np.ndarray
