@@ -1,4 +1,8 @@
-"""Whether two aligned pictures show the same surface, judged by their fine detail. It needs no OpenCV."""
+"""Whether two aligned pictures show the same surface, judged by their fine detail. It needs no OpenCV.
+
+Strangers can agree in three ways: by a watermark or a logo, which leaves other parts disagreeing; by a border, which
+leaves the centre disagreeing; and by a repeating texture, which agrees as well at other shifts.
+"""
 
 from typing import NamedTuple
 
@@ -6,38 +10,52 @@ import numpy as np
 from scipy import fft
 from scipy.ndimage import uniform_filter
 
-# Detail under this share of a picture's usual contrast is not scaled up to a full vote.
-_FAINT = 0.1
+# Detail under this many of 255 grey levels is noise, and is not scaled up to a full vote.
+_NOISE = 0.6
+_PART_SIDE = 11
+# The centre reaches this many standard deviations from the middle: two fifths of the way across a rectangle.
+_CENTRE = 0.7
 # Shifts of up to this many pixels are the same alignment, not a rival one.
 _NEAR = 3
-_PARTS = 5
 
 
 class Agreement(NamedTuple):
-    """Correlations of fine detail, from -1 to 1.
+    """Correlations of fine detail, from -1 to 1, over the part that two pictures share.
 
-    `whole` is over all that the pictures share. `weakest` is what three quarters of its parts reach: a watermark or
-    a border agrees in a few parts only. `rival` is the best at any other shift: a repeating texture agrees there too.
+    Three quarters of its small parts reach `most`, and nine tenths reach `nearly_all`. `rival` is the best
+    correlation at any other shift.
     """
 
     whole: float
-    weakest: float
+    centre: float
+    most: float
+    nearly_all: float
     rival: float
 
     def convinces(self, lenient: bool = False) -> bool:
         """Whether this is the same surface. A split is `lenient`, since a false link costs it little."""
         if lenient:
-            return self.whole >= 0.18 and self.weakest >= 0.05 and self.rival < 0.9 * self.whole
-        return self.weakest >= 0.25 and self.rival < 0.7 * self.whole
+            return self.centre >= 0.15 and self.most >= 0 and self.whole - self.rival >= 0.03 and self.whole >= 0.18
+        return not self.only_in_part and self.whole - self.rival >= 0.15
+
+    @property
+    def only_in_part(self) -> bool:
+        """Whether the centre, or much of the rest, disagrees."""
+        return self.centre < 0.3 or self.most < 0.12
+
+    @property
+    def holds_throughout(self) -> bool:
+        """Whether even the gaps between the strokes of a watermark would agree."""
+        return self.nearly_all >= 0.3
 
 
 def agreement(first: np.ndarray, second: np.ndarray, shared: np.ndarray) -> Agreement:
-    """Of two grey pictures of one shape. Only the pixels of `second` that are true in `shared` count."""
+    """Of two pictures of one shape, in grey levels from 0 to 255. Only the pixels that are true in `shared` count."""
     return _of_details(_fine_detail(first), _fine_detail(second) * shared, shared)
 
 
 def agreement_of_copies(first: np.ndarray, second: np.ndarray) -> Agreement:
-    """Of two grey pictures of one shape, after the small shift that fits them best."""
+    """Of two whole pictures of one shape, after the small shift that fits them best."""
     ours, theirs = _fine_detail(first), _fine_detail(second)
     by_shift, near = _products_by_shift(ours, theirs)
     down, across = np.unravel_index(by_shift[near].argmax(), by_shift[near].shape)
@@ -46,22 +64,32 @@ def agreement_of_copies(first: np.ndarray, second: np.ndarray) -> Agreement:
 
 
 def _of_details(ours: np.ndarray, theirs: np.ndarray, shared: np.ndarray) -> Agreement:
-    rows, columns = (np.flatnonzero(shared.any(axis=axis)) for axis in (1, 0))
+    rows, columns = np.flatnonzero(shared.any(axis=1)), np.flatnonzero(shared.any(axis=0))
     window = np.s_[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
-    a, b = ours[window] * shared[window], theirs[window]
-    products, our_energy, their_energy = (_sums_by_part(values) for values in (a * b, a * a, b * b))
-    scale = np.sqrt(our_energy.sum() * their_energy.sum())
-    if scale == 0:
-        return Agreement(0, 0, 0)
+    inside = shared[window]
+    a, b = ours[window] * inside, theirs[window]
+    scale = np.sqrt(np.vdot(a, a) * np.vdot(b, b))
+    if scale < 1:
+        return Agreement(0, 0, 0, 0, 0)
 
-    # A part that is flat in both pictures says nothing. One that is flat in just one disagrees.
-    weights = np.maximum(our_energy, their_energy)
-    by_part = products / np.maximum((our_energy + their_energy) / 2, 1e-6)
-    weakest = np.quantile(by_part, 0.25, weights=weights, method="inverted_cdf")
+    # Parts count by their detail. One that is flat in both pictures says nothing; flat in just one, it disagrees.
+    every_third = inside[::3, ::3]
+    products = uniform_filter(a * b, _PART_SIDE)[::3, ::3][every_third]
+    weights = uniform_filter((a * a + b * b) / 2, _PART_SIDE)[::3, ::3][every_third].clip(1e-4)
+    if not len(weights):
+        return Agreement(0, 0, 0, 0, 0)
+    most, nearly_all = np.quantile(products / weights, [0.25, 0.1], weights=weights, method="inverted_cdf")
+    places = np.argwhere(every_third)
+    central = (np.abs(places - places.mean(axis=0)) <= _CENTRE * places.std(axis=0)).all(axis=1)
+    benefit_of_doubt = 0.03 * central.sum() + 1e-4  # which a flat centre gets
+    centre = (products[central].sum() + benefit_of_doubt) / (weights[central].sum() + benefit_of_doubt)
 
     by_shift, near = _products_by_shift(ours, theirs)
     by_shift[near] = 0
-    return Agreement(float(products.sum() / scale), float(weakest), float(by_shift.max() / scale))
+    # A shift moves some of the shared part off the picture, which must not make a rival look worse.
+    kept = np.outer(_share_kept(rows, by_shift.shape[0]), _share_kept(columns, by_shift.shape[1]))
+    rival = (by_shift / kept.clip(0.6)).max() / scale
+    return Agreement(*map(float, (np.vdot(a, b) / scale, centre, most, nearly_all, rival)))
 
 
 def _products_by_shift(ours: np.ndarray, theirs: np.ndarray) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
@@ -72,16 +100,15 @@ def _products_by_shift(ours: np.ndarray, theirs: np.ndarray) -> tuple[np.ndarray
     return by_shift, np.ix_(near % shape[0], near % shape[1])
 
 
+def _share_kept(span: np.ndarray, length: int) -> np.ndarray:
+    """For each shift that wraps round at `length`, the larger of the two pieces of a span of rows, as a share."""
+    wrapped = ((span[-1] + 1 + np.arange(length, dtype=np.float32) - length) / len(span)).clip(0, 1)
+    return np.maximum(wrapped, 1 - wrapped)
+
+
 def _fine_detail(grey: np.ndarray) -> np.ndarray:
     """Without the lighting, and at equal contrast everywhere, so that one bold line cannot outvote the rest."""
     levels = grey.astype(np.float32)
     smooth = uniform_filter(levels, 3)
-    detail = (levels + smooth) / 2 - uniform_filter(smooth, 5)
-    energy = uniform_filter(detail * detail, 11).clip(0)
-    return detail / np.sqrt(energy + np.float32(_FAINT**2 * energy.mean() + 1e-12))
-
-
-def _sums_by_part(values: np.ndarray) -> np.ndarray:
-    for axis, length in enumerate(values.shape):
-        values = np.add.reduceat(values, np.unique(np.arange(_PARTS) * length // _PARTS), axis=axis)
-    return values.ravel()
+    detail = (levels + smooth) / 2 - uniform_filter(smooth, 3)
+    return detail / np.sqrt(uniform_filter(detail * detail, 5).clip(0) + np.float32(_NOISE**2))

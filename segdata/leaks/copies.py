@@ -13,6 +13,7 @@ from segdata.common.workers import Workers
 from segdata.leaks.fingerprints import Fingerprint
 from segdata.leaks.neighbours import candidate_pairs
 from segdata.leaks.pixels import ImageData, read_grey
+from segdata.leaks.stamps import among_false_pairs
 from segdata.leaks.texture import POSES, Textures, posed, similarity, sketch_symmetries, textures
 
 # Changes whenever the same pictures would give other pairs.
@@ -20,7 +21,7 @@ RECIPE = "grain-v2"
 # Unrelated photos mostly stay under 0.45, and copies are above 0.7.
 SAME_PICTURE = 0.6
 # Two brick walls, or two pictures in one frame, can pass that. So a match under this is checked on more pixels.
-SURELY_SAME_PICTURE = 0.97
+SURELY_SAME_PICTURE = 0.99
 # A drawing on a plain ground has few parts that could disagree, so nearly all must agree.
 SAME_PLAIN_PICTURE = 0.95
 _PLAIN_COVERAGE = 0.5
@@ -28,8 +29,9 @@ _BLANK_COVERAGE = 0.02
 # A larger group is reported by enough pairs to connect it, as all its pairs could be millions.
 _LARGE_GROUP = 8
 _BATCH = 128
-# The second is for copies that have lost their finest detail.
-_CHECKED_SIDES = (128, 64)
+_CHECKED_SIDE = 128
+_EXACT = 0.97
+_UNCHECKED, _FALSE, _LIKELY, _SURE = range(4)
 
 Loader = Callable[[int], ImageData]
 
@@ -120,28 +122,33 @@ def _alike_thumbnails(pictures: Textures, distinct: np.ndarray, margin: float) -
 
 def _without_false_alarms(matches: _Matches, count: int, load: Loader, workers: Workers) -> _Matches:
     """Only the pairs that would be listed are checked. Dropping one can bring another onto the list."""
-    passed = matches.scores >= SURELY_SAME_PICTURE
-    while len(unchecked := np.flatnonzero(_worth_listing(matches, count) & ~passed)):
+    places = np.stack([matches.first, matches.second], axis=1)
+    verdicts = np.full(len(places), _UNCHECKED)
+    while True:
+        stamped = among_false_pairs(count, places[verdicts == _FALSE], places[verdicts == _LIKELY])[places].any(axis=1)
+        standing = np.flatnonzero((verdicts != _FALSE) & ~((verdicts == _LIKELY) & stamped))
+        listed = standing[_worth_listing(matches.rows(standing), count)]
+        in_doubt = stamped | (matches.scores < SURELY_SAME_PICTURE)
+        unchecked = listed[(verdicts[listed] == _UNCHECKED) & in_doubt[listed]]
+        if not len(unchecked):
+            return matches.rows(standing)
         first, second, poses, _ = (column.tolist() for column in matches.rows(unchecked))
         pairs = zip(map(load, first), map(load, second), poses, strict=True)
-        passed[unchecked] = list(workers.map(_agree_when_aligned, pairs, "Checking likely copies", len(unchecked)))
-        failed = unchecked[~passed[unchecked]]
-        kept = np.delete(np.arange(len(passed)), failed)
-        matches, passed = matches.rows(kept), passed[kept]
-    return matches
+        verdicts[unchecked] = list(workers.map(_check_aligned, pairs, "Checking likely copies", len(unchecked)))
 
 
-def _agree_when_aligned(pair: tuple[ImageData, ImageData, int]) -> bool:
+def _check_aligned(pair: tuple[ImageData, ImageData, int]) -> int:
     # SciPy's filters take longer to import than a small audit takes.
     from segdata.leaks.agreement import agreement_of_copies
 
-    first, second = (read_grey(picture, max(_CHECKED_SIDES)) for picture in pair[:2])
-    for wanted in _CHECKED_SIDES:
-        side = min(wanted, *first.size, *second.size)
-        turned = posed(first.resized((side, side))[None], pair[2])[0]
-        if agreement_of_copies(turned, second.resized((side, side))).convinces():
-            return True
-    return False
+    first, second = read_grey(pair[0], _CHECKED_SIDE), read_grey(pair[1], _CHECKED_SIDE)
+    side = min(_CHECKED_SIDE, max(first.size), max(second.size))
+    turned = posed(first.stretched((side, side))[None], pair[2])[0]
+    agreed = agreement_of_copies(turned, second.stretched((side, side)))
+    # Two copies of a regular pattern agree at other shifts too, and are told by agreeing to the last detail.
+    if not (agreed.convinces() or agreed.nearly_all >= _EXACT):
+        return _FALSE
+    return _SURE if agreed.holds_throughout else _LIKELY
 
 
 def _worth_listing(matches: _Matches, count: int) -> np.ndarray:

@@ -34,6 +34,16 @@ class Grey(NamedTuple):
         small = self.image.convert("F").resize(size, method, self.box, reducing_gap=3)
         return np.frombuffer(small.tobytes(), np.float32).reshape(size[::-1])
 
+    def stretched(self, size: tuple[int, int]) -> np.ndarray:
+        """At this size, and spread over the levels 0 to 255 whatever its depth and exposure."""
+        levels = self.resized(size, Image.Resampling.BICUBIC)
+        darkest, brightest = np.percentile(levels[::4, ::4], [0.2, 99.8])
+        if brightest <= darkest:  # a small mark on a plain ground, or none
+            darkest, brightest = levels.min(), levels.max()
+        if brightest <= darkest:
+            return np.zeros_like(levels)
+        return ((levels - np.float32(darkest)) * np.float32(255 / (brightest - darkest))).clip(0, 255)
+
 
 def read_grey(picture: ImageData, least_side: int) -> Grey:
     """The picture with at least `least_side` pixels each way, if it has that many."""

@@ -6,8 +6,8 @@ from scipy.ndimage import gaussian_filter
 
 from segdata.common.components import connect
 from segdata.errors import DataError
-from segdata.leaks.fingerprints import Fingerprint, fingerprint
 from segdata.leaks.copies import find_copies
+from segdata.leaks.fingerprints import Fingerprint, fingerprint
 from tests.planted import KINDS, encode, photo
 
 

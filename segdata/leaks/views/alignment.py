@@ -30,6 +30,17 @@ class Alignment(NamedTuple):
     matches: int
     agreement: Agreement
 
+    @property
+    def upright(self) -> bool:
+        """Whether it has no turn, mirror or tilt, as between two prints of one logo."""
+        (wide, lean, _), (slope, high, _), (tilt_across, tilt_down, _) = self.homography
+        return bool(max(map(abs, (lean, slope, tilt_across, tilt_down))) < 0.15 * min(wide, high))
+
+    @property
+    def in_place(self) -> bool:
+        """Whether it moves nothing, as between two pictures with one watermark or border."""
+        return bool(np.abs(self.homography - np.eye(3)).max() < 0.03)
+
     def describe(self) -> str:
         """How much the two share, and whether one is mirrored."""
         first, second = shared_areas(self.homography)

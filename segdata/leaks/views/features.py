@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from PIL import Image
 from scipy.fft import dct
 
 from segdata.leaks.pixels import Grey
@@ -58,17 +57,10 @@ def describe(grey: Grey) -> Features:
 
 
 def _working_copy(grey: Grey) -> np.ndarray:
-    """At the working size, and stretched over the 256 levels whatever its depth and exposure."""
     side = math.sqrt(math.prod(grey.size))
     scale = min(float(np.clip(side, LEAST_SIDE, WORKING_SIDE)) / side, _MOST_ENLARGED)
     width, height = (max(round(length * scale), _THINNEST) for length in grey.size)
-    levels = grey.resized((width, height), Image.Resampling.BICUBIC)
-    darkest, brightest = np.percentile(levels[::4, ::4], [0.2, 99.8])
-    if brightest <= darkest:
-        darkest, brightest = levels.min(), levels.max()
-    if brightest <= darkest:
-        return np.zeros(levels.shape, np.uint8)
-    return ((levels - np.float32(darkest)) * np.float32(255 / (brightest - darkest))).clip(0, 255).astype(np.uint8)
+    return grey.stretched((width, height)).astype(np.uint8)
 
 
 def _shortened(histograms: np.ndarray) -> np.ndarray:

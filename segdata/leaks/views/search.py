@@ -7,12 +7,16 @@ from typing import NamedTuple
 import numpy as np
 
 from segdata.common.workers import Workers, progress
+from segdata.leaks.outlines import shared_areas
+from segdata.leaks.stamps import among_false_pairs, in_false_pairs
 from segdata.leaks.views.alignment import Alignment, alignments
 from segdata.leaks.views.features import Features
 from segdata.leaks.views.index import nearest_points
 from segdata.leaks.views.voting import Points, count_votes
 
 _TREES = 3
+# As a share of a picture.
+_LARGEST_LOGO = 0.2
 # Each picture is tried with its likeliest few partners, and with more of those that have more than chance votes.
 _ALWAYS_TRIED, _MOST_TRIED, _MANY_VOTES = 2, 12, 3
 
@@ -37,13 +41,16 @@ def find_views(
         return []
     candidates = sorted(set(_candidates(features, copies, splits, workers)))
     pairs = ((features[first], features[second], mirrored) for first, second, mirrored in candidates)
-    found = workers.map(partial(_confirm, lenient), pairs, "Aligning likely pairs", len(candidates), chunk=16)
-    # A symmetric pair can fit with and without a mirror. The plain fit comes first, and stays.
+    outcomes = workers.map(partial(_try_pair, lenient), pairs, "Aligning likely pairs", len(candidates), chunk=16)
     views: dict[tuple[int, int], View] = {}
-    for (first, second, _), alignment in zip(candidates, found, strict=True):
-        if alignment:
+    false: list[View] = []
+    for (first, second, _), (convincing, alignment) in zip(candidates, outcomes, strict=True):
+        if alignment and convincing:
+            # A symmetric pair can fit with and without a mirror. The plain fit comes first, and stays.
             views.setdefault((first, second), View(first, second, alignment))
-    return list(views.values())
+        elif alignment:
+            false.append(View(first, second, alignment))
+    return _without_stamps(list(views.values()), false, len(features))
 
 
 def _candidates(
@@ -78,5 +85,35 @@ def _worth_trying(votes: np.ndarray) -> list[list[int]]:
     return votes[:count, :2].tolist()
 
 
-def _confirm(lenient: bool, pair: tuple[Features, Features, bool]) -> Alignment | None:
-    return next((found for found in alignments(*pair) if found.agreement.convinces(lenient)), None)
+def _try_pair(lenient: bool, pair: tuple[Features, Features, bool]) -> tuple[bool, Alignment | None]:
+    """True and the first alignment that convinces. Or False, and one that looks like a stamp's if there is one."""
+    stamp = None
+    for alignment in alignments(*pair):
+        if alignment.agreement.convinces(lenient):
+            return True, alignment
+        if alignment.upright and alignment.agreement.only_in_part:
+            stamp = stamp or alignment
+    return False, stamp
+
+
+def _without_stamps(views: list[View], false: list[View], count: int) -> list[View]:
+    """Two kinds of stamp pass for a view: a watermark over everything, and a logo in opposite corners."""
+
+    def like_watermark(alignment: Alignment) -> bool:
+        return alignment.in_place and not alignment.agreement.holds_throughout
+
+    def like_logo(alignment: Alignment) -> bool:
+        return alignment.upright and max(shared_areas(alignment.homography)) < _LARGEST_LOGO
+
+    has_logo = in_false_pairs(count, [(first, second) for first, second, _ in false])
+    has_watermark = among_false_pairs(
+        count,
+        false=[(first, second) for first, second, alignment in false if alignment.in_place],
+        doubtful=[(first, second) for first, second, alignment in views if like_watermark(alignment)],
+    )
+    return [
+        View(first, second, alignment)
+        for first, second, alignment in views
+        if not (has_watermark[first] and like_watermark(alignment))
+        and not ((has_logo[first] or has_logo[second]) and like_logo(alignment))
+    ]
