@@ -136,7 +136,7 @@ def score(
         if html is not None:
             from segdata.reports.score_page import write_score_page
 
-            write_score_page(run, html)
+            write_score_page(scored, html, run)
     result = scored.result
     if format is not None and per_image:
         result["table"] = FORMATS[format](image_table(scored))

@@ -14,8 +14,6 @@ from segdata.masks.labels import Labels
 from segdata.masks.logits import reduce_logits
 from segdata.masks.reading import Mask
 from segdata.metrics.arithmetic import Scores
-from segdata.metrics.arithmetic import plain_number as plain_number
-from segdata.metrics.arithmetic import ratio as ratio
 from segdata.metrics.groups import MaskKind, NoOptions, Pair, ScoreGroup
 from segdata.metrics.plugins import find_score_group, groups_that_fit
 from segdata.metrics.rows import Finished, Row
@@ -33,9 +31,6 @@ class Outcome(IntEnum):
     FALSE_POSITIVE = 3
     WRONG_CLASS = 4
     IGNORED = 5
-    HIT = 1
-    MISS = 2
-    FALSE_ALARM = 3
 
 
 class Metric(ABC):

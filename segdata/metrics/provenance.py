@@ -1,5 +1,6 @@
 """Where the references of a prepared dataset come from, for the result and its signature."""
 
+from segdata.errors import warn
 from segdata.metrics.rows import Provenance
 from segdata.metrics.signature import OWN_DATA
 from segdata.store.reading import Prepared
@@ -10,6 +11,10 @@ def provenance_of(
 ) -> Provenance:
     """`pairs` is how many a whole run scores for each seed. Episodes that have folds give each fold's number too."""
     record, scoring = data.record, data.record.scoring
+    caveats = list(record.caveats)
+    if stale := data.stale_warning():
+        warn(stale)
+        caveats.append(stale)
     # A user's own data under a benchmark's name must not pass for the benchmark.
     passes_for_benchmark = record.own_data and data.name == data.manifest.builder
     return Provenance(
@@ -22,7 +27,7 @@ def provenance_of(
         pairs=pairs,
         group=scoring.group,
         unit=scoring.unit,
-        caveats=list(record.caveats),
+        caveats=caveats,
         own_data=record.own_data,
         class_names=list(record.labels.names),
         # They hold for the dataset's own metric, whatever keys another one shares with it.

@@ -89,9 +89,6 @@ class Provenance:
     fold_sizes: list[int] = field(default_factory=list)
 
 
-Origin = Provenance
-
-
 def grouped(rows: Iterable[Row], key: Callable[[Row], Key]) -> dict[Key, list[Row]]:
     """The rows by `key(row)`, in the order in which the keys first occur."""
     found: dict[Key, list[Row]] = {}

@@ -14,8 +14,8 @@ from segdata.metrics.rows import Finished, Provenance, Row, by_seed, by_shots, g
 from segdata.metrics.signature import sign
 from segdata.metrics.units import Units, unit_numbers
 
-# Keys that a result may have besides its scores and what its metric's `finish` added.
-_NOT_FROM_FINISH = {"intervals", "interval_basis", "extra_files", "notes", "class_names"}
+# Keys that are added to a result once it has been scored.
+_ADDED_LAST = ("intervals", "interval_basis", "extra_files", "notes")
 
 
 @dataclass
@@ -38,19 +38,15 @@ def summarize(metric: Metric, provenance: Provenance, rows: Sequence[Row], inter
 
 def rescore(scored: Scored, rows: list[Row]) -> Scored:
     """The result of only some of its finished rows."""
-    run = Finished(rows, scored.result["system"])
-    partial = _score(scored.metric, replace(scored.provenance, complete=False), run)
+    metric, result = scored.metric, scored.result
+    partial = _score(metric, replace(scored.provenance, complete=False), Finished(rows, result["system"]))
+    partial.result |= {key: result[key] for key in ("caveats", "class_names") if key in result}
     # What `finish` added, such as a matching that was fitted to every image, cannot be had from the counts.
-    if (
-        lost := scored.result.keys()
-        - partial.result.keys()
-        - _NOT_FROM_FINISH
-        - {_group_key(scored.metric, scored.provenance)}
-    ):
+    remade = {*partial.result, *_ADDED_LAST, _group_key(metric, scored.provenance)}
+    if lost := result.keys() - remade:
         raise UsageError(
-            f"This result's `{min(lost)}` rests on all of its images, so they cannot be chosen among. Score the masks."
+            f"This result's `{min(lost)}` rests on all of its images, so none can be left out. Score the masks again."
         )
-    partial.result["caveats"] = scored.result["caveats"]
     return partial
 
 
@@ -72,7 +68,7 @@ def nest_sections(sections: dict[int, dict[str, Any]]) -> dict[str, Any]:
     return {"by_shots": {str(shots): section for shots, section in sections.items()}}
 
 
-def interval_basis(provenance: Provenance, rows: Sequence[Row]) -> dict[str, Any]:
+def interval_basis(provenance: Provenance, rows: Sequence[Row]) -> uncertainty.IntervalBasis:
     """What the intervals of these rows resample."""
     if any(row.unit is not None for row in rows):
         unit = provenance.unit or "group"

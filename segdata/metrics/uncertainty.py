@@ -1,9 +1,12 @@
-"""Bootstrap intervals and a paired permutation test, over independent units."""
+"""Bootstrap intervals and a paired permutation test, over independent units.
+
+These are written here, and not taken from SciPy, as a resample is one row of a matrix product with the units' sums.
+"""
 
 import warnings
 from collections.abc import Iterator
 from statistics import NormalDist
-from typing import Any
+from typing import Literal, TypedDict
 
 import numpy as np
 
@@ -12,7 +15,17 @@ from segdata.metrics.units import Units
 
 RESAMPLES = 2000
 FEWEST_UNITS = 20
+# Resamples are made and scored in batches of at most this many numbers.
 _CELLS_AT_ONCE = 2**20
+
+
+class IntervalBasis(TypedDict):
+    """What a result's intervals rest on, and a sentence that says so."""
+
+    unit: str
+    units: int
+    method: Literal["bootstrap", "range"]
+    note: str
 
 
 def intervals(units: Units, baseline: Units | None = None, resamples: int = RESAMPLES) -> dict[str, list[float | None]]:
@@ -28,91 +41,102 @@ def intervals(units: Units, baseline: Units | None = None, resamples: int = RESA
             each_alone = measure(np.eye(units.count))
             ends = np.nanquantile(each_alone, [0, 1], axis=1)
         else:
-            drawn = np.hstack([measure(weights) for weights in _draws(units.count, resamples)])
+            drawn = np.hstack([measure(weights) for weights in _bootstrap_weights(units, resamples)])
             tail = _tail(units.sizes)
             ends = np.nanquantile(drawn, [tail, 1 - tail], axis=1)
             if units.group.CLASS_MEANS:
-                seen = measure(np.ones((1, units.count)))[:, 0]
-                widened = _for_class_means(*ends, np.nanmean(drawn, axis=1), seen, units)
+                observed = measure(np.ones((1, units.count)))[:, 0]
+                widened = _for_class_means(ends, np.nanmean(drawn, axis=1), observed, units)
                 ends = np.where(np.isin(keys, units.group.CLASS_MEANS), widened, ends)
     ends = np.clip(ends, 0 if baseline is None else -1, 1)
     return {key: [plain_number(low), plain_number(high)] for key, low, high in zip(keys, *ends, strict=True)}
 
 
-def interval_basis(count: int, unit: str) -> dict[str, Any]:
-    basis = {"unit": unit, "units": count}
+def interval_basis(count: int, unit: str) -> IntervalBasis:
     if count >= FEWEST_UNITS:
         note = f"95% bootstrap intervals, from {RESAMPLES:,} resamples by {unit} ({count:,} of them)."
-        return basis | {"method": "bootstrap", "note": note}
+        return IntervalBasis(unit=unit, units=count, method="bootstrap", note=note)
     note = (
         f"The range by {unit}, not a 95% interval: there {'is' if count == 1 else 'are'} only {count}, "
         f"and a bootstrap of under {FEWEST_UNITS} comes out too narrow."
     )
-    return basis | {"method": "range", "note": note}
+    return IntervalBasis(unit=unit, units=count, method="range", note=note)
 
 
 def p_values(first: Units, second: Units, resamples: int = RESAMPLES) -> dict[str, float | None]:
-    """Two-sided: how often swapping the systems on some units gives a difference at least as large."""
+    """Two-sided: how often swapping the two systems on some units gives a difference at least as large."""
 
-    def gaps(swapped: np.ndarray) -> np.ndarray:
+    def differences(swapped: np.ndarray) -> np.ndarray:
+        # For each seed, what the first system's totals gain by the swap, and the second's lose.
         moved = [b - a for a, b in zip(first.totals(swapped), second.totals(swapped), strict=True)]
-        one = first.scores([seed.whole + part for seed, part in zip(first.seeds, moved, strict=True)])
-        other = second.scores([seed.whole - part for seed, part in zip(second.seeds, moved, strict=True)])
+        one = first.scores([seed.whole + gain for seed, gain in zip(first.seeds, moved, strict=True)])
+        other = second.scores([seed.whole - loss for seed, loss in zip(second.seeds, moved, strict=True)])
         return np.abs(other - one)
 
-    seen = gaps(np.zeros((1, first.count)))
-    drawn = np.hstack([gaps(swapped) for swapped in _swaps(first.count, resamples)])
+    observed = differences(np.zeros((1, first.count)))
+    drawn = np.hstack([differences(swapped) for swapped in _swaps(first, resamples)])
     # Ties count, to within rounding, so that identical systems give 1.
-    shares = np.where(np.isnan(seen[:, 0]), np.nan, (drawn >= seen - 1e-12).mean(axis=1))
+    shares = (drawn >= observed - 1e-12).mean(axis=1)
+    shares[np.isnan(observed[:, 0])] = np.nan
     return {key: plain_number(share) for key, share in zip(first.group.TITLES, shares, strict=True)}
 
 
-def _batches(count: int, total: int) -> Iterator[int]:
-    step = min(256, max(1, _CELLS_AT_ONCE // count))
-    return (min(step, total - start) for start in range(0, total, step))
+def _batches(units: Units, resamples: int) -> Iterator[range]:
+    widest = max(units.count, units.seeds[0].whole.size)
+    step = min(256, max(1, _CELLS_AT_ONCE // widest))
+    return (range(start, min(start + step, resamples)) for start in range(0, resamples, step))
 
 
-def _draws(count: int, resamples: int) -> Iterator[np.ndarray]:
+def _bootstrap_weights(units: Units, resamples: int) -> Iterator[np.ndarray]:
+    """Batches of resamples by units: how often each unit is drawn, with replacement."""
     # NumPy promises that a bit generator's raw stream never changes, and makes no such promise for `integers`.
-    bits = np.random.PCG64(0)
-    for lines in _batches(count, resamples):
-        picks = ((bits.random_raw((lines, count)) >> 32) * count >> 32).view(np.int64)
-        picks += np.arange(lines)[:, None] * count
-        yield np.bincount(picks.ravel(), minlength=lines * count).reshape(lines, count).astype(float)
+    bits, count = np.random.PCG64(0), units.count
+    for batch in _batches(units, resamples):
+        size = len(batch)
+        # A random 32-bit fraction of `count` picks a unit.
+        picks = ((bits.random_raw((size, count)) >> 32) * count >> 32).view(np.int64)
+        # Each resample's picks are moved to a range of their own, so that one bincount serves them all.
+        picks += np.arange(size)[:, None] * count
+        yield np.bincount(picks.ravel(), minlength=size * count).reshape(size, count).astype(float)
 
 
-def _swaps(count: int, resamples: int) -> Iterator[np.ndarray]:
-    """Every way of swapping if they are few. Else the way that was seen, and random ones."""
-    if count < resamples.bit_length():
-        yield (np.arange(2**count)[:, None] >> np.arange(count) & 1).astype(float)
+def _swaps(units: Units, resamples: int) -> Iterator[np.ndarray]:
+    """Batches of swaps by units, 1 where the systems change places: all if they are few, else none and random ones."""
+    count = units.count
+    if 2**count <= resamples:
+        for batch in _batches(units, 2**count):
+            # The binary digits of a swap's number say which units it swaps.
+            yield (np.array(batch)[:, None] >> np.arange(count) & 1).astype(float)
         return
     yield np.zeros((1, count))
     bits = np.random.PCG64(1)
-    for lines in _batches(count, resamples):
-        yield (bits.random_raw((lines, count)) >> 63).astype(float)
+    for batch in _batches(units, resamples):
+        yield (bits.random_raw((len(batch), count)) >> 63).astype(float)
 
 
 def _tail(sizes: np.ndarray) -> float:
     """The expanded percentile: plain 2.5% tails are too narrow for few units, or for a few large ones."""
-    effective = max(sizes.sum() ** 2 / (sizes**2).sum(), 4)
-    z, freedom = NormalDist().inv_cdf(0.975), effective - 1
-    # Student's t by its Cornish-Fisher series, which spares a command the import of SciPy.
-    t = z + (z**3 + z) / (4 * freedom) + (5 * z**5 + 16 * z**3 + 3 * z) / (96 * freedom**2)
-    return NormalDist().cdf(-t * (effective / freedom) ** 0.5)
+    from scipy.special import stdtrit
+
+    effective_units = max(sizes.sum() ** 2 / (sizes**2).sum(), 4)
+    freedom = effective_units - 1
+    students_t = stdtrit(freedom, 0.975)
+    return NormalDist().cdf(-students_t * (effective_units / freedom) ** 0.5)
 
 
-def _for_class_means(
-    low: np.ndarray, high: np.ndarray, mean: np.ndarray, seen: np.ndarray, units: Units
-) -> tuple[np.ndarray, np.ndarray]:
+def _for_class_means(ends: np.ndarray, mean: np.ndarray, observed: np.ndarray, units: Units) -> np.ndarray:
     """With a few images a class, each IoU is biased, and a mean of many keeps the bias while its noise shrinks.
 
     Percentiles would hold that bias twice. So the spread is laid around both the score and the score less the bias
     that the resamples show, and widened by Bessel's correction for the images that a class has.
     """
+    low, high = ends
     per_class = units.group.units_per_class(units.seeds[0].by_unit)
     widening = (1 - min(1 / per_class, 0.75)) ** -0.5
-    corrected = 2 * seen - mean
-    return (
-        np.minimum(seen, corrected) + widening * (low - mean),
-        np.maximum(seen, corrected) + widening * (high - mean),
+    corrected = 2 * observed - mean
+    return np.array(
+        [
+            np.minimum(observed, corrected) + widening * (low - mean),
+            np.maximum(observed, corrected) + widening * (high - mean),
+        ]
     )

@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from segdata.errors import UsageError
-from segdata.opening import find_prepared, open_prepared
-from segdata.preparing.registry import find_builder
+from segdata.opening import find_prepared, open_prepared, why_unscorable
 from segdata.store.reading import Prepared
 
 
@@ -16,7 +15,7 @@ def open_for_scoring(dataset: str, config: str | None, split: str | None = None)
         held = data.record.splits.get(split) if data else None
         # The builder is slow to import, so it is asked only if the store lacks the masks.
         if held is None or not held.masks:
-            reason = find_builder(dataset).UNSCORABLE.get(split)
+            reason = why_unscorable(dataset, split)
             if reason or held:
                 raise UsageError(reason or f"The split {split} of {dataset} has no masks to score against.")
     return open_prepared(dataset, config, for_scoring=True)

@@ -1,6 +1,6 @@
 """One run of scoring over files, as `score` and `compare` both need it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
@@ -102,7 +102,9 @@ def score_files(
     if outputs is None and option_outputs:
         option = flag(next(iter(option_outputs)))
         raise UsageError(f"Both systems would write to the file of {option}. Use `segdata score {option}` on each.")
-    _check_outputs({**(outputs or {}), **option_outputs}, [*inputs, *option_inputs], references)
+    if outputs := {name: path for name, path in {**(outputs or {}), **option_outputs}.items() if path is not None}:
+        of_dataset = references.data.files() if references.data else []
+        check_outputs(outputs, [*inputs, *option_inputs, *of_dataset])
     beside, accounted_for = kind.options_beside(sources.files, given)
     metric = kind(**given | beside)
 
@@ -125,10 +127,3 @@ def _check_request(request: Request) -> None:
         raise UsageError("--references goes with --metric, and not with --dataset, --config, --split or --episodes.")
     elif request.metric is None:
         raise UsageError("--references needs --metric. `segdata list` shows the metrics.")
-
-
-def _check_outputs(
-    outputs: Mapping[str, PathLike | None], inputs: Iterable[PathLike | Entry], references: References
-) -> None:
-    stored = references.data.folder.rglob("*") if references.data else ()
-    check_outputs(outputs, [*inputs, *stored])

@@ -1,14 +1,11 @@
 """The function that transformers' Trainer takes as `compute_metrics`."""
 
+import math
 from collections.abc import Mapping
-from numbers import Real
 from typing import Any
 
 from segdata.errors import UsageError
 from segdata.scoring.tally import Tally
-
-# What the Trainer pads labels and logits with, to join batches of different sizes.
-_PADDING = -100
 
 
 class TrainerMetrics:
@@ -19,21 +16,19 @@ class TrainerMetrics:
 
     def __call__(self, eval_prediction: Any, compute_result: bool = True) -> dict[str, float]:
         """With `batch_eval_metrics`, the Trainer calls this for each batch, and sets `compute_result` on the last."""
-        outputs, labels = eval_prediction[0], eval_prediction[1]
-        if isinstance(outputs, tuple):  # further outputs, such as hidden states, follow the logits
-            outputs = outputs[0]
+        outputs, labels = _joined(_first_output(eval_prediction[0])), _joined(eval_prediction[1])
         if isinstance(labels, tuple | Mapping):
             raise UsageError("The labels must be one mask for each image. Give the Trainer `label_names=['labels']`.")
         # After an error, the next evaluation must not find this one's batches.
         tally, self._tally = self._tally, self._empty.copy()
-        keyword = "logits" if _are_logits(outputs) else "predictions"
-        tally.add_batch({keyword: _unpadded(outputs), "references": _unpadded(labels)}, {})
+        keyword = "logits" if "float" in str(outputs[0].dtype) else "predictions"
+        tally.add_batch({keyword: outputs, "references": labels}, {})
         if not compute_result:
             self._tally = tally
             return {}
         result = tally.summarize(tally.metric, intervals=False).result
         # An undefined score is NaN and not missing, as the Trainer looks its keys up.
-        return {key: float(result[key] if isinstance(result[key], Real) else "nan") for key in tally.metric.titles}
+        return {key: math.nan if result[key] is None else result[key] for key in tally.metric.titles}
 
 
 def compute_metrics(metric: str, config: str | None = None, **options: Any) -> TrainerMetrics:
@@ -58,22 +53,13 @@ def compute_metrics(metric: str, config: str | None = None, **options: Any) -> T
     return TrainerMetrics(Tally.start(metric, config, **options))
 
 
-def _are_logits(outputs: Any) -> bool:
-    first = outputs[0]
-    return "float" in str(first.dtype)
+def _joined(batches: Any) -> Any:
+    """With `eval_do_concat_batches=False`, the Trainer gives a list of batches in place of one array."""
+    if not isinstance(batches, list):
+        return batches
+    return [image for batch in batches for image in _first_output(batch)]
 
 
-def _unpadded(batch: Any) -> list[Any]:
-    """Each image's array, without the rows that the Trainer added below it.
-
-    With `eval_do_concat_batches=False` the Trainer gives a list of batches, which are joined here.
-    """
-    if isinstance(batch, list):
-        return [image for part in batch for image in _unpadded(part)]
-    images = []
-    for image in batch:
-        if image.ndim == 2:
-            while len(image) > 1 and bool((image[-1] == _PADDING).all()):
-                image = image[:-1]
-        images.append(image)
-    return images
+def _first_output(outputs: Any) -> Any:
+    """Further outputs of a model, such as its hidden states, follow the logits."""
+    return outputs[0] if isinstance(outputs, tuple) else outputs

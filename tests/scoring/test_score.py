@@ -74,7 +74,7 @@ def test_episode_files_score_as_evaluate_does_with_published_figures_only_where_
         metric.add(prediction=guesses[episode.query.id], episode=episode)
         (tmp_path / f"{episode.id}.png").write_bytes(encoded[episode.query.id])
     printed = cli("score", tmp_path, "--dataset", "lcsd", "--episodes", "e.json", "--json").json
-    assert pair(printed["by_shots"]["1"]) == OFFICIAL and printed["by_shots"]["5"]["interval_basis"]["units"] == 40
+    assert pair(printed["by_shots"]["1"]) == OFFICIAL and printed["by_shots"]["5"]["interval_basis"]["unit"] == "scene"
     assert printed == segdata.score(tmp_path, episodes="e.json")
     assert printed.items() > metric.compute(intervals=True).items()
     assert "ResNet-101" in cli("score", tmp_path, "--episodes", "e.json").out
@@ -242,3 +242,46 @@ def test_help_shows_only_the_options_that_apply(tiny, cli):
     assert flags() == []
     assert flags("--dataset", "tiny") == flags("--dataset", "lcsd") == ["--threshold"]
     assert flags("--metric", "luss_eval") == ["--beta-squared"]
+
+
+def test_a_score_says_when_the_store_is_older_than_its_source(tiny, perfect):
+    (tiny / "val/mask/c008.png").write_bytes(image_bytes(np.eye(64, dtype=np.uint8) * 255))
+    with pytest.warns(segdata.SegdataWarning, match="older than its source"):
+        assert "older than its source" in segdata.score(perfect, "tiny")["caveats"][-1]
+
+
+def test_published_figures_go_when_the_references_are_read_another_way(guesses, tmp_path):
+    segdata.episodes("lcsd", protocol="official", shots=1, num_seeds=1, out="e.json")
+    episodes = list(segdata.EpisodeSampler.from_file("e.json"))
+    metric = evaluate.load(segdata.metric_path("cracknex_eval"))
+    batch = {"predictions": [guesses[episode.query.id] for episode in episodes], "episodes": episodes}
+    assert len(metric.compute(**batch)["published"]) == 2
+    assert metric.compute(**batch, ignore_index=7)["published"] == []
+    assert evaluate.load(segdata.metric_path("parkseg12k_eval")).compute(**batch)["published"] == []
+
+
+def test_a_stored_masks_ignored_pixels_count_nowhere_by_any_route(tmp_path):
+    mask = np.zeros((16, 16), np.uint8)
+    mask[:4], mask[12:] = 1, 2
+    masks = {"a": mask, "b": np.where(mask == 2, mask, 0), "c": mask.T}
+    photo = np.random.default_rng(0).integers(0, 255, (3, 16, 16, 3), np.uint8)
+    for (id_, pixels), split, image in zip(masks.items(), ("test", "test", "train"), photo, strict=True):
+        write_tree(
+            tmp_path / "source" / split,
+            {f"image/{id_}.png": image_bytes(image), f"mask/{id_}.png": image_bytes(pixels)},
+        )
+    segdata.prepare("folder", source=tmp_path / "source", name="mine", ignore_index=2)
+    # Right on every pixel that is scored, and foreground on those that are not.
+    guesses = {id_: masks[id_] > 0 for id_ in "ab"}
+    write_tree(tmp_path / "guesses", {f"{id_}.png": image_bytes(guess) for id_, guess in guesses.items()})
+    rows, predictions = segdata.load("mine", split="test"), list(guesses.values())
+    path = segdata.metric_path("cracknex_eval")
+    [episode] = segdata.EpisodeSampler("mine", shots=1, num_seeds=1)
+    results = [
+        segdata.score(tmp_path / "guesses", "mine", metric="cracknex_eval"),
+        evaluate.load(path).compute(predictions=predictions, references=rows["mask"]),
+        evaluate.load(path).compute(predictions=predictions, rows=rows),
+        evaluate.load(path, dataset="mine").compute(predictions=predictions, rows=rows.with_format("numpy")),
+        evaluate.load(path).compute(predictions=predictions[:1], episodes=[episode])["by_shots"]["1"],
+    ]
+    assert [(result["miou"], result["fb_iou"]) for result in results] == [(1, 1)] * 5
