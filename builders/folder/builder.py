@@ -71,6 +71,11 @@ class Folder(Builder):
                 f"No masks were found beside the {len(layout.photos):,} photos. {LAYOUTS} If they have other names, "
                 "say which they are with --pattern, as in 'drawn/{id}' or '{id}_b'."
             )
+        if job.options.image_pattern is None and not layout.photos:
+            raise DataError(
+                f"No photos were found beside the masks. {LAYOUTS} If they have other names, say which they are with "
+                "--image-pattern. To score masks alone, use `segdata score --references`."
+            )
         return layout
 
     @classmethod

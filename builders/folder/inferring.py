@@ -31,6 +31,12 @@ def is_binary_with_ignored(survey: Survey) -> bool:
     return survey.stored.keys() == {0, 1, IGNORED}
 
 
+def has_one_class_a_split(survey: Survey) -> bool:
+    """Whether each split writes its one class with a value of its own, as some few-shot loaders want."""
+    has_one = [len(values - {0}) == 1 for values in survey.by_split.values()]
+    return len(has_one) > 1 and all(has_one) and 0 in survey.stored and IGNORED not in survey.stored
+
+
 def infer_classes(survey: Survey, ignore_index: int | None) -> Labels:
     """Numbered classes, if the masks hold ids. Anything else could mean several things, and is refused."""
     values = [value for value in survey.stored if value not in (ignore_index, IGNORED)]
@@ -61,8 +67,9 @@ def _refusal(survey: Survey) -> DataError:
             "classes, give --labels or --num-classes."
         )
     example = max(commonest) if is_grey else commonest[1]  # type: ignore[type-var]
+    value = ",".join(map(str, example)) if isinstance(example, tuple) else _spelt(example)
     return DataError(
-        f"{start} For one class against the rest, give its value, as in --foreground '{_spelt(example)}'. "
+        f"{start} For one class against the rest, give its value, as in --foreground {value}. "
         "For several, give --labels with a file that has the line name,value and then a line for each class, "
         f"such as my class,{_spelt(example)}. Give --ignore-index for a value that marks unlabelled pixels."
     )

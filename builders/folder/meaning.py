@@ -6,7 +6,13 @@ from typing import NamedTuple
 
 import msgspec
 
-from segdata.builders.folder.inferring import IGNORED, infer_classes, is_binary_with_ignored, is_lossy_binary
+from segdata.builders.folder.inferring import (
+    IGNORED,
+    has_one_class_a_split,
+    infer_classes,
+    is_binary_with_ignored,
+    is_lossy_binary,
+)
 from segdata.builders.folder.options import Options
 from segdata.builders.folder.survey import Survey, survey_masks
 from segdata.errors import DataError, UsageError
@@ -64,6 +70,10 @@ def choose_meaning(job: Job, pairs: Sequence[Pair]) -> Meaning:
         options = replace(options, ignore_index=IGNORED)
     if labels is not None or len(_values(survey, options)) <= 2:
         return _binary(labels, options.rule(), burning, survey)
+    if has_one_class_a_split(survey):
+        meaning = _binary(labels, options.rule(), burning, survey)
+        advice = f"If those are different classes, give --num-classes {max(3, len(survey.stored))}."
+        return meaning._replace(note=f"{meaning.note} Each split writes it with a value of its own. {advice}")
     inferred = infer_classes(survey, options.ignore_index)
     return _of_classes(inferred, "the masks' own values", options, burning, pairs)
 
@@ -160,7 +170,7 @@ def _of_classes(labels: Labels, source: str, options: Options, burning: Burning,
         labels = labels.ignoring(IGNORED)
     rule = ClassRule(labels, options.palette, options.ignore_index, bool(options.eight_bit))
     note = _describe(rule.labels, source)
-    if labels.background is None and 0 in labels.values and 0 not in rule.labels.ignored and source.startswith("the m"):
+    if rule.labels.names[0] == Labels.numbered(1).names[0] and labels.background is None and 0 in rule.labels.scored:
         note += " Id 0 is scored as a class: if it marks unlabelled pixels, give --ignore-index 0."
     return Meaning(rule.labels, rule, burning, note)
 

@@ -34,6 +34,8 @@ class Survey:
     masks: int = 0
     lossy: int = 0
     with_palette: int = 0
+    # The stored values of each split.
+    by_split: dict[str | None, set[Value]] = field(default_factory=dict)
 
     def add(self, other: "Survey") -> None:
         if len(self.shown) < _MOST_VALUES:
@@ -47,8 +49,11 @@ class Survey:
 def survey_masks(pairs: Sequence[Pair], burning: Burning, workers: Workers) -> Survey:
     """Masks that cannot be read are left to the conversion, which reports every fault."""
     whole = Survey()
-    for part in workers.map(partial(_survey_pair, burning), pairs, "Reading the masks' values", chunk=8):
+    parts = workers.map(partial(_survey_pair, burning), pairs, "Reading the masks' values", chunk=8)
+    for pair, part in zip(pairs, parts, strict=True):
         whole.add(part)
+        if len(whole.shown) < _MOST_VALUES:
+            whole.by_split.setdefault(pair.split, set()).update(part.stored)
     return whole
 
 

@@ -98,9 +98,9 @@ def _description(layout: Layout, pairing: Pairing) -> list[str]:
     photos = [placed[pair.photo.path] for pair in pairing.pairs]
     masks = [placed[pair.mask.path] for pair in pairing.pairs]
     bands = [placed[pair.band.path] for pair in pairing.pairs if pair.band]
-    sentence = f"Read {len(pairing.pairs):,} pairs, with photos in {_folders(photos)} and masks in {_folders(masks)}"
+    sentence = f"Read {len(pairing.pairs):,} pair(s). Photos: {_folders(photos)}. Masks: {_folders(masks)}"
     if bands:
-        sentence += f", and a further band in {_folders(bands)}"
+        sentence += f". NIR: {_folders(bands)}"
     first = pairing.pairs[0]
     notes = [f"{sentence}. For example, {first.photo.name} and {first.mask.name} have the id {first.id}."]
     if layout.splits_from == "lists":

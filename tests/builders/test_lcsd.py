@@ -6,6 +6,7 @@ import pytest
 from PIL import Image
 
 import segdata
+from segdata.store.reading import find_prepared
 from tests.contract import BuilderContract, decoded
 from tests.making import crack_files, image_bytes, read_tree, write_tree, zip_bytes
 
@@ -131,3 +132,51 @@ def test_only_a_wholly_absent_part_is_downloaded(tmp_path, hub):
     for split in ("train", "val"):
         shutil.rmtree(tmp_path / split / "mask")
     assert digest(segdata.prepare("lcsd")) == whole
+
+
+def test_own_data_keeps_its_validation_split_also_through_an_export(tmp_path):
+    files = {name.replace("val/", "test/") if "c01" in name else name: data for name, data in crack_files().items()}
+    first = segdata.prepare("lcsd", source=write_tree(tmp_path / "in", files), name="mine")
+    assert {split: rows["id"][0] for split, rows in segdata.load("mine").items()} == {
+        "train": "c000",
+        "validation": "c008",
+        "test": "c010",
+    }
+    segdata.export("mine", tmp_path / "out")
+    assert digest(segdata.prepare("lcsd", source=tmp_path / "out", name="again")) == digest(first)
+
+
+def test_an_ignored_value_is_stored_as_ignored(tmp_path):
+    mask = np.uint8([0, 255, 128, 0]).repeat(16)[None].repeat(64, axis=0)
+    source = write_tree(tmp_path, crack_files() | {"val/mask/c008.png": image_bytes(mask)})
+    segdata.prepare("lcsd", source=source, name="mine", ignore_index=128)
+    assert np.asarray(segdata.load("mine", split="test")[0]["mask"])[0, ::16].tolist() == [0, 1, 255, 0]
+
+
+@pytest.mark.parametrize(("turn", "options"), [(6, {}), (3, {"orientation": "exif"})])
+def test_a_photo_with_an_exif_turn_stays_with_its_mask(tmp_path, turn, options):
+    photo = np.full((48, 64, 3), 200, np.uint8)
+    photo[:16, :24] = 10
+    exif = Image.Exif()
+    exif[274] = turn
+    upright = np.rot90(photo[..., 0] < 100, {3: 2, 6: -1}[turn])
+    files = {"val/image/a.jpg": image_bytes(photo, "JPEG", exif=exif), "val/mask/a.png": image_bytes(upright)}
+    if options:
+        with pytest.raises(segdata.DataError, match="orientation"):
+            segdata.prepare("lcsd", source=write_tree(tmp_path, files), name="mine")
+    segdata.prepare("lcsd", source=write_tree(tmp_path, files), name="mine", **options)
+    (row,) = segdata.load("mine", split="test")
+    np.testing.assert_array_equal(np.asarray(row["image"].convert("L")) < 100, np.asarray(row["mask"]) == 1)
+
+
+def test_other_crack_pixels_are_a_caveat_and_drop_the_published_figures(real_data, tmp_path):
+    shutil.copytree(real_data / "lcsd", tmp_path / "lcsd", copy_function=shutil.copyfile)
+    changed = tmp_path / "lcsd/SegmentationClass/LCSD_0227.png"
+    mask = Image.open(changed)
+    mask.paste(2, (0, 0, 50, 50))
+    mask.save(changed)
+    (config,) = segdata.prepare("lcsd", source=tmp_path / "lcsd")["configs"].values()
+    result = segdata.score(real_data / "lcsd_predictions", "lcsd", intervals=False)
+    assert "crack pixels" in config["caveats"][0] and result["caveats"] == config["caveats"]
+    assert find_prepared("lcsd", None).record.scoring.published == []
+    assert len(set(segdata.load("lcsd", split="test")["scene"])) == 35

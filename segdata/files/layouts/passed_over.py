@@ -29,7 +29,7 @@ class PassedOver:
     def notes(self, pictures_only: bool = False) -> list[str]:
         """A sentence for each reason, with an example. No sentence holds a local path."""
         return [
-            f"Passed over {len(entries):,} file(s) {reason}, such as {entries[0].name}."
+            f"Passed over {len(entries):,} file(s) {reason}, such as {entries[0].folders[-1]}/{entries[0].name}."
             for reason, entries in self.by_reason.items()
             if not (pictures_only and reason == NOT_PICTURES)
         ]

@@ -1,5 +1,6 @@
 """Which value each polygon of a vector file is burnt with."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -19,6 +20,7 @@ ALL_AS_ONE = "none"
 UNLABELLED = -1
 # Attributes whose names start with one of these hold classes. Others may, if they have few values.
 _CLASS_FIELDS = ("class", "label", "categor", "landuse", "land_use", "landcover", "land_cover", "lulc", "species")
+_NO_CLASSES = re.compile(r"(^|_|[fu]|object|osm)id$|^name|index|area|leng|perim|height|date|time|addr|source")
 _MOST_CLASSES_GUESSED, _VALUES_SHOWN = 20, 6
 
 
@@ -97,15 +99,17 @@ def _classes(files: Sequence[Entry], attribute: str) -> list[str | int]:
 
 def _refuse_several_classes(files: Sequence[Entry], report: Report) -> None:
     values: dict[str, set[str]] = defaultdict(set)
-    polygons = 0
+    varies_in_a_file = set()
     for features in _readable(files):
         # A polygonized mask is burnt by its own pixel values, so nothing of it is merged.
         if PolygonLabels(features).values is None:
-            polygons += len(features.geometries)
             for name, column in features.fields.items():
-                values[name].update(str(value).strip().casefold() for value in column.tolist())
+                found = {str(value).strip().casefold() for value in column.tolist()} - {"", "none", "nan"}
+                values[name] |= found
+                if len(found) > 1:
+                    varies_in_a_file.add(name)
     for name, found in values.items():
-        classes = sorted(found - {"", "none", "nan"})
+        classes = sorted(found)
         if len(classes) < 2:
             continue
         advice = (
@@ -114,8 +118,7 @@ def _refuse_several_classes(files: Sequence[Entry], report: Report) -> None:
         )
         if name.startswith(_CLASS_FIELDS):
             raise DataError(f"The polygons are of several classes, by their {name}: {_shown(classes)}. {advice}")
-        is_text = not any(value.lstrip("-").replace(".", "", 1).isdecimal() for value in classes)
-        if len(classes) <= _MOST_CLASSES_GUESSED and (is_text or len(classes) < polygons):
+        if name in varies_in_a_file and len(classes) <= _MOST_CLASSES_GUESSED and not _NO_CLASSES.search(name):
             message = f"differ in their {name} ({_shown(classes)}), and were all taken as one class. {advice}"
             report.warning("polygons merged", "The polygons", message)
 

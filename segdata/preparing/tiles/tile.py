@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import datasets
-import imagecodecs
 import numpy as np
 
 from segdata.common.digests import content_digest
@@ -16,6 +15,7 @@ from segdata.masks.binary import BinaryRule
 from segdata.masks.classes import ClassRule
 from segdata.masks.photos import check_photo
 from segdata.masks.pictures import decoding, open_image
+from segdata.masks.png import encode_png
 from segdata.masks.reading import Mask, read_mask
 from segdata.preparing.samples import Converted
 from segdata.preparing.splitting import Origins
@@ -91,7 +91,7 @@ class TileConverter:
         content: Any = part.content
         if isinstance(content, np.ndarray):
             pixels = np.ascontiguousarray(content)
-            data, is_jpeg = bytes(imagecodecs.png_encode(pixels, level=1)), False
+            data, is_jpeg = encode_png(pixels), False
         else:
             data = content.read() if isinstance(content, Entry) else content
             with decoding():

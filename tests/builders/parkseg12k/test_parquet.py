@@ -118,3 +118,12 @@ def test_faults_name_the_row_or_the_file(tmp_path):
     write_tiff(tmp_path / "images/a.tif", np.zeros((8, 8), np.uint8))
     with pytest.raises(DataError, match="never mixed"):
         segdata.prepare("parkseg12k", source=tmp_path)
+
+
+def test_one_published_split_is_all_that_is_downloaded(hub):
+    rows = town_rows(2)
+    hub.repos["UTEL-UIUC/parkseg12k"] = {TRAIN: hub_parquet(rows[:6]), TEST: hub_parquet(rows[6:])}
+    result = segdata.prepare("parkseg12k", "published", splits="test")
+    assert {name: list(config["splits"]) for name, config in result["configs"].items()} == {"published": ["test"]}
+    assert not [request for request in hub.requests if "train-00000" in str(request)]
+    assert [request for request in hub.requests if "test-00000" in str(request)]

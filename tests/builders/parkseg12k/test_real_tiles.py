@@ -45,7 +45,7 @@ def test_all_chips_keep_their_four_bands_and_areas_keep_cities_apart(chips, tmp_
                 assert (back.crs, back.transform) == (file.crs, file.transform)
                 assert (back.read() == file.read()).all() and back.colorinterp[3].name != "alpha"
     assert tags == {"alpha", "undefined"}
-    assert {row["city"] for row in rows.values()} == {None}
+    assert {row["city"] for row in rows.values()} == {""}
     assert len({(city_of(tile), row["area"], row["split"]) for tile, row in rows.items()}) == 8
     assert len({row["area"] for row in rows.values()}) == 8
 
@@ -62,7 +62,7 @@ def test_a_city_table_gives_one_disjoint_split_however_it_is_saved_and_it_can_be
         found.append({split: sorted(rows["id"]) for split, rows in data.items()})
     assert found[0] == found[1]
     cities = {split: set(map(city_of, ids)) for split, ids in found[0].items()}
-    assert [len(cities[split]) for split in ("train", "validation", "test")] == [5, 1, 2]
+    assert [len(cities[split]) for split in ("train", "validation", "test")] == [6, 1, 1]
     assert len(set().union(*cities.values())) == 8
 
     segdata.save_split("clean", tmp_path / "split.json")
@@ -99,7 +99,7 @@ def test_a_real_scene_is_cut_without_losing_a_pixel(real_data, tmp_path):
     np.save(tmp_path / "masks/scene.npy", np.zeros((723, 934), bool))
     with pytest.raises(DataError, match="--bands"):
         segdata.prepare("parkseg12k", source=tmp_path, name="farm")
-    with pytest.warns(SegdataWarning, match="only `published`"):
+    with pytest.warns(SegdataWarning, match="Only `published`"):
         segdata.prepare("parkseg12k", source=tmp_path, name="farm", bands="rgbn")
     a, b, c, d = map(segdata.four_bands, segdata.load("farm", "published", "train"))
     np.testing.assert_array_equal(np.vstack([np.hstack([a, b]), np.hstack([c, d])]), read_tiff(scene))

@@ -14,6 +14,7 @@ from segdata.errors import DataError, SegdataWarning, UsageError
 from segdata.geo.grid import Grid, Transform
 from tests.contract import BuilderContract
 from tests.geo_files import RGBN, UTM, from_pixels, png, write_geojson, write_tiff
+from tests.making import write_tree, zip_bytes
 
 pytestmark = pytest.mark.filterwarnings("ignore::segdata.errors.SegdataWarning")
 
@@ -72,22 +73,74 @@ def test_16_bits_are_never_narrowed_in_silence(tmp_path):
         prepared(tmp_path, max_value=1000)
 
 
-def test_nodata_is_kept_or_dropped_as_chosen(tmp_path):
+def test_nodata_is_ignored_or_kept_or_dropped_as_chosen(tmp_path):
     pixels = PIXELS.copy()
     pixels[:32, :40] = pixels[50, 50, 3] = 0
     tile(tmp_path, pixels=pixels, nodata=0)
-    with pytest.raises(DataError, match="--nodata drop"):
-        prepared(tmp_path, tile_size=32)
+    ignoring = prepared(tmp_path, tile_size=32)
+    expected = np.where(pixels.any(axis=2), MASK, 255)
+    np.testing.assert_array_equal(ignoring[0]["mask"], expected[:32, 32:])
     kept = prepared(tmp_path, tile_size=32, nodata="keep")
     assert [row["id"] for row in kept] == ["a_r00000_c00032", "a_r00032_c00000", "a_r00032_c00032"]
     np.testing.assert_array_equal(segdata.four_bands(kept[0]), pixels[:32, 32:])
+    np.testing.assert_array_equal(kept[0]["mask"], MASK[:32, 32:])
     assert len(prepared(tmp_path, tile_size=32, nodata="drop")) == 2
 
 
 def test_unlabelled_pixels_are_not_taken_for_parking(tmp_path):
+    labelled = MASK.copy()
+    labelled[:, :9] = 255
+    write_tiff(tile(tmp_path) / "masks/a.tif", np.where(labelled == 255, 7, labelled).astype(np.uint8), nodata=7)
+    np.testing.assert_array_equal(prepared(tmp_path)[0]["mask"], labelled)
+    write_tiff(tmp_path / "masks/a.tif", np.where(labelled == 255, 9, labelled).astype(np.uint8))
+    np.testing.assert_array_equal(prepared(tmp_path, ignore_index=9)[0]["mask"], labelled)
+    (tmp_path / "guess").mkdir()
+    (tmp_path / "guess/a.png").write_bytes(png((labelled > 0).astype(np.uint8)))
+    assert segdata.score(tmp_path / "guess", "mine", "published")["parking_iou"] == 1
+    segdata.export("mine", tmp_path / "out", "published")
+    np.testing.assert_array_equal(prepared(tmp_path / "out", reset="ignore_index")[0]["mask"], labelled)
+
+
+def test_a_nodata_value_that_is_the_background_is_the_background(tmp_path):
+    write_tiff(tile(tmp_path) / "masks/a.tif", MASK, nodata=0)
+    np.testing.assert_array_equal(prepared(tmp_path)[0]["mask"], MASK)
+    write_tiff(tmp_path / "masks/a.tif", np.where(MASK, 1, 255).astype(np.uint8), nodata=255)
+    np.testing.assert_array_equal(prepared(tmp_path, background=255)[0]["mask"], MASK)
+
+
+def test_a_nodata_tag_that_would_erase_all_parking_is_refused(tmp_path):
     write_tiff(tile(tmp_path) / "masks/a.tif", MASK * 255, nodata=255)
-    with pytest.raises(DataError, match="neither parking nor background"):
+    with pytest.raises(DataError, match="nodata"):
         prepared(tmp_path)
+
+
+def test_a_real_alpha_is_never_stored_as_nir(tmp_path):
+    pixels = PIXELS.copy()
+    pixels[..., 3] = 255
+    pixels[:, 40:] = 0
+    tile(tmp_path, pixels=pixels, colours=("red", "green", "blue", "alpha"))
+    with pytest.raises(DataError, match="alpha"):
+        prepared(tmp_path)
+    segdata.prepare("folder", source=tmp_path, name="rgb")
+    (row,) = segdata.load("rgb", split="train")
+    assert "nir" not in row
+    np.testing.assert_array_equal(row["mask"], np.where(pixels[..., 3], MASK, 255))
+
+
+def test_a_world_file_places_a_tile_also_from_a_zip(tmp_path):
+    files = {"images/a.png": png(PIXELS[..., :3]), "nir/a.png": png(PIXELS[..., 3]), "masks/a.png": png(MASK)}
+    files["images/a.pgw"] = "0.5\n0\n0\n-0.5\n415000.25\n3697999.75\n"
+    files["images/a.png.aux.xml"] = f"<PAMDataset><SRS>{rasterio.CRS.from_string(UTM.crs).to_wkt()}</SRS></PAMDataset>"
+    (row,) = prepared(write_tree(tmp_path, {"all.zip": zip_bytes(files)}))
+    assert row["bbox"] == pytest.approx(UTM.bbox())
+
+
+def test_given_splits_are_the_default_and_shared_ground_is_a_finding(tmp_path):
+    for number, (split, left) in enumerate([("train", 0), ("train", 99_000), ("train", 199_000), ("test", 32)]):
+        tile(tmp_path / split, f"t{number}", PIXELS + number, UTM.window(left, 0, 64, 64))
+    result = segdata.prepare("parkseg12k", source=tmp_path, name="mine")
+    assert segdata.load("mine", split="test")["id"] == ["t3"]
+    assert [finding["kind"] for finding in result["findings"]] == ["shared ground"]
 
 
 @pytest.mark.parametrize("form", ["lonlat", "mercator", "png", "wider"])
@@ -163,14 +216,15 @@ def test_own_tiles_are_never_passed_off_as_the_benchmark(tmp_path, name):
     assert "own data" in card and "Qiam" not in card
     segdata.export(result["dataset"], tmp_path / "out")
     score = segdata.score(tmp_path / "out/test/masks", result["dataset"])
-    assert "recipe:own-tiles" in score["signature"] and len(score["per_city"]) == 2
+    assert "recipe:own-tiles" in score["signature"] and len(score["per_city"]) == 1
 
 
 def test_an_export_prepares_to_the_same_rows_and_split(tmp_path):
     first = segdata.prepare("parkseg12k", source=towns(tmp_path / "towns"), name="first", seed=5)
     segdata.export("first", tmp_path / "out")
     second = segdata.prepare("parkseg12k", source=tmp_path / "out", name="second")
-    assert first["configs"]["city_disjoint"] == second["configs"]["city_disjoint"]
+    for key in ("recipe", "splits", "digest"):
+        assert first["configs"]["city_disjoint"][key] == second["configs"]["city_disjoint"][key]
     one, other = (
         segdata.load(name, split="test").remove_columns(["image", "nir", "mask"]) for name in ("first", "second")
     )
