@@ -122,7 +122,7 @@ def test_masks_that_could_mean_two_things_are_refused(tmp_path, code, options, a
         ),
         (
             "labelmap.txt",
-            "# label:color_rgb:parts:actions\nbackground:0,0,0::\ndisc:200,30,30::\nsquare:20,40,220::\nstripe:250,250,0::",
+            "# label:color_rgb\nbackground:0,0,0::\ndisc:200,30,30::\nsquare:20,40,220::\nstripe:250,250,0::",
             as_values(*COLOURS),
         ),
     ],
