@@ -10,7 +10,6 @@ from segdata.options import REQUIRED_FLAG, PathLike, positive
 from segdata.reports.dataset_page import write_dataset_page
 from segdata.sampling.episode import Episode
 from segdata.sampling.sampler import EpisodeSampler
-from segdata.store.paths import dataset_folder
 from segdata.store.reading import Prepared
 
 MOST_SAMPLES = 36
@@ -47,9 +46,9 @@ def show(
     Example:
         segdata.show("my_data", "my_data.html", split="train", samples=12)
     """
-    check_outputs({"html": html}, [episodes, *dataset_folder(dataset).rglob("*")])
     positive("samples", samples)
     data = open_prepared(dataset, config)
+    check_outputs({"html": html}, [episodes, *data.files()])
     splits = [split] if split else list(data.record.splits)
     if samples * len(splits) > MOST_SAMPLES:
         advice = "Ask for fewer --samples, or give --split." if len(splits) > 1 else "Ask for fewer --samples."

@@ -15,6 +15,8 @@ from segdata.common.compiling import kernel, step, vector
 
 # A neighbourhood is a byte, with a bit for each neighbour that is foreground.
 NW, N, NE, E, SE, S, SW, W = _CLOCKWISE = (1, 2, 4, 8, 16, 32, 64, 128)
+# Neither pass deletes such a pixel.
+_SURROUNDED = 255
 
 
 def _guo_hall_deletes(neighbourhood: int, second_pass: bool) -> bool:
@@ -103,11 +105,13 @@ def _disc(radius: float) -> tuple[np.ndarray, np.ndarray]:
 
 @step
 def _neighbourhood(flat: np.ndarray, width: int, at: int) -> int:
-    above, below = at - width, at + width
+    # Unsigned, as Numba checks each signed index for counting from the end.
+    above, level, below = np.uint64(at - width - 1), np.uint64(at - 1), np.uint64(at + width - 1)
+    middle, right = np.uint64(1), np.uint64(2)
     return (
-        NW * flat[above - 1] + N * flat[above] + NE * flat[above + 1]
-        + W * flat[at - 1] + E * flat[at + 1]
-        + SW * flat[below - 1] + S * flat[below] + SE * flat[below + 1]
+        NW * flat[above] + N * flat[above + middle] + NE * flat[above + right]
+        + W * flat[level] + E * flat[level + right]
+        + SW * flat[below] + S * flat[below + middle] + SE * flat[below + right]
     )  # fmt: skip
 
 
@@ -127,7 +131,10 @@ def _thin(flat: np.ndarray, width: int, foreground: np.ndarray, deletions: np.nd
         # Every pixel is judged before any is deleted.
         kept = deleted = 0
         for at in queue[:queued]:
-            if deletions[this_pass, _neighbourhood(flat, width, at)]:
+            neighbourhood = _neighbourhood(flat, width, at)
+            if neighbourhood == _SURROUNDED:
+                passes_to_survive[at] = 0
+            elif deletions[this_pass, neighbourhood]:
                 doomed[deleted] = at
                 deleted += 1
             else:
@@ -154,7 +161,7 @@ def _count_near(positions: np.ndarray, other: np.ndarray, offsets: np.ndarray) -
     count = 0
     for at in positions:
         for offset in offsets:
-            if other[at + offset]:
+            if other[np.uint64(at + offset)]:
                 count += 1
                 break
     return count
