@@ -8,7 +8,7 @@ import pytest
 import segdata
 from segdata.builders.imagenet_s.lists import PATHS
 from segdata.metrics.base import Outcome
-from segdata.reports.pictures import OUTCOME_COLOURS
+from segdata.reports.pictures import OUTCOME_SWATCHES
 from tests.making import crack_files, image_bytes, write_tree
 
 NASTY = '<b>&"x'
@@ -82,7 +82,7 @@ def test_ids_and_cities_stay_text(browser, tmp_path):
     assert "<b>" not in Path("segdata/tiles/README.md").read_text().replace("\\<", "")
 
 
-def test_hits_misses_and_false_alarms_are_drawn_where_they_are(browser, tmp_path):
+def test_true_and_false_pixels_are_drawn_where_they_are(browser, tmp_path):
     for name, row in (("references", [1, 1, 0, 0]), ("predictions", [1, 0, 1, 0])):
         write_tree(tmp_path, {f"{name}/a.png": image_bytes(np.kron([row], np.ones((32, 32))).astype(bool))})
     segdata.score(tmp_path / "predictions", references=tmp_path / "references", metric="cracknex_eval", html="a.html")
@@ -92,7 +92,7 @@ def test_hits_misses_and_false_alarms_are_drawn_where_they_are(browser, tmp_path
         return [16, 36, 80].map(x => [...pen.getImageData(x, 16, 1, 1).data].slice(0, 3));
     }"""
     wanted = [
-        OUTCOME_COLOURS[outcome][1]
+        OUTCOME_SWATCHES[outcome].colour
         for outcome in (Outcome.TRUE_POSITIVE, Outcome.FALSE_NEGATIVE, Outcome.FALSE_POSITIVE)
     ]
     assert np.abs(np.array(opened(browser, "a.html").evaluate(script)) - wanted).max() < 4
