@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from tabulate import tabulate
 
@@ -29,16 +29,18 @@ def as_markdown(table: Table) -> str:
     return "\n\n".join([_tabulated(table, escape, "pipe"), *map(escape, table.notes), *signatures]) + "\n"
 
 
-def as_latex(table: Table, spanners: Sequence[tuple[str, int]] = (), rule_before: int | None = None) -> str:
+def as_latex(
+    table: Table, spanners: Sequence[tuple[str, int]] = (), before_rows: Mapping[int, str] | None = None
+) -> str:
     """A booktabs `tabular`, and the notes in small type under it.
 
-    `spanners` are headings above the header, each with the number of columns that it spans. `rule_before` is the row
-    above which a rule goes.
+    `spanners` are headings above the header, each with the number of columns that it spans. `before_rows` has
+    commands, such as a rule, by the row that they go before.
     """
     # tabulate's own booktabs format would escape the figures' markup, and its raw one differs only in the rules.
     _, _, header, _, *rows, _, _ = _tabulated(table, latex_text, "latex_raw").splitlines()
-    if rule_before is not None:
-        rows.insert(rule_before, r"\midrule")
+    for place, command in sorted((before_rows or {}).items(), reverse=True):
+        rows.insert(place, command)
     alignment = "".join("r" if numeric else "l" for numeric in table.numeric())
     lines = [
         r"% Needs \usepackage{booktabs}.",

@@ -92,17 +92,21 @@ def _latex(columns: Sequence[Column], measured: Sequence[_Row], published: Seque
         return rf"{{\scriptsize{_interval(cell)}}}" if _interval(cell) else ""
 
     body: list[list[str]] = []
+    before_rows = {}
     for row in measured:
         body.append([row.name, *_figures(row, written)])
         # Under their values, as beside them they would make the table too wide for a page.
         if any(cell and _interval(cell) for cell in row.cells):
+            before_rows[len(body)] = r"\addlinespace[-3pt]"
             body.append(["", *_figures(row, small_interval)])
-    rule_before = len(body) if published else None
+            before_rows[len(body)] = r"\addlinespace[2pt]"
+    if published:
+        before_rows[len(body)] = r"\midrule"
     body += [[row.name, *_figures(row, written)] for row in published]
     headings = _headings(columns)
     spanners = [("", 1), *((heading, len(list(run))) for heading, run in groupby(headings))] if any(headings) else []
     header = ["System", *(column.block.titles[column.key] for column in columns)]
-    return as_latex(replace(frame, header=header, rows=body), spanners, rule_before)
+    return as_latex(replace(frame, header=header, rows=body), spanners, before_rows)
 
 
 def _csv(columns: Sequence[Column], rows: Sequence[_Row], frame: Table) -> str:
