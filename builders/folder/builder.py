@@ -69,7 +69,8 @@ class Folder(Builder):
         if job.options.pattern is None and not layout.of_role("mask", "vector"):
             raise DataError(
                 f"No masks were found beside the {len(layout.photos):,} photos. {LAYOUTS} If they have other names, "
-                "say which they are with --pattern, as in 'drawn/{id}' or '{id}_b'."
+                "say which they are with --pattern, as in 'drawn/{id}' or '{id}_b'. Annotations in labelme's or "
+                "COCO's JSON must first be exported as masks."
             )
         if job.options.image_pattern is None and not layout.photos:
             raise DataError(

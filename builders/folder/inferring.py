@@ -37,6 +37,16 @@ def has_one_class_a_split(survey: Survey) -> bool:
     return len(has_one) > 1 and all(has_one) and 0 in survey.stored and IGNORED not in survey.stored
 
 
+def refuse_two_ids(values: list[Value]) -> None:
+    """Two small values, of which neither is 0, may be two classes, or one class and its background."""
+    ids = sorted(value for value in values if isinstance(value, int) and 0 < value < IGNORED)
+    if len(ids) == len(values) == 2:
+        raise DataError(
+            f"The masks hold {ids[0]} and {ids[1]}, and neither is 0. If one is the background, say which, as in "
+            f"--background {ids[0]}. If both are classes, give --labels or --num-classes {ids[1] + 1}."
+        )
+
+
 def infer_classes(survey: Survey, ignore_index: int | None) -> Labels:
     """Numbered classes, if the masks hold ids. Anything else could mean several things, and is refused."""
     values = [value for value in survey.stored if value not in (ignore_index, IGNORED)]

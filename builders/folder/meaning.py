@@ -12,9 +12,10 @@ from segdata.builders.folder.inferring import (
     infer_classes,
     is_binary_with_ignored,
     is_lossy_binary,
+    refuse_two_ids,
 )
 from segdata.builders.folder.options import Options
-from segdata.builders.folder.survey import Survey, survey_masks
+from segdata.builders.folder.survey import Survey, Value, survey_masks
 from segdata.errors import DataError, UsageError
 from segdata.files.entries import Entry, read_entry
 from segdata.files.layouts import Pair
@@ -68,6 +69,8 @@ def choose_meaning(job: Job, pairs: Sequence[Pair]) -> Meaning:
         survey = survey_masks(pairs, burning, job.workers)
     if options.ignore_index is None and is_binary_with_ignored(survey):
         options = replace(options, ignore_index=IGNORED)
+    if labels is None and options.background is None:
+        refuse_two_ids(_values(survey, options))
     if labels is not None or len(_values(survey, options)) <= 2:
         return _binary(labels, options.rule(), burning, survey)
     if has_one_class_a_split(survey):
@@ -137,7 +140,7 @@ def _with_values_of(labels: Labels, options: Options) -> Options:
     return options
 
 
-def _values(survey: Survey, options: Options) -> list[object]:
+def _values(survey: Survey, options: Options) -> list[Value]:
     """The values that are not ignored. An optimiser gives each file a palette of its own, so colours count too."""
     stored = [value for value in survey.stored if value != options.ignore_index]
     return list(survey.shown) if len(survey.shown) < len(stored) else list(stored)

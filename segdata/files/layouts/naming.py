@@ -58,6 +58,7 @@ def _namings(
 
 
 def _shared_affixes(files: Sequence[Placed], ids: set[str]) -> list[str]:
+    files = [file for file in files if file.role != "vector"] or files
     found = sorted(patterns_holding({file.entry.stem for file in files}, ids) - {PLAIN})
     return [pattern for pattern in found if "*" not in pattern and all(id_in(file.entry, pattern) for file in files)]
 

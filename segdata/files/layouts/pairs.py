@@ -63,7 +63,15 @@ def pair_files(layout: Layout, mask_pattern: str | None = None, photo_pattern: s
                 _add_pair(pairing, name, photo, masks_of[photo.entry.path], bands_of[photo.entry.path], layout)
         if any(masks_of.values()) and naming not in pairing.namings:
             pairing.namings.append(naming)
-    pairing.parts_alone = [file for file in masks + bands if file.entry.path not in paired_paths]
+    # A vector file may be anything (the cities' outlines, say), unless those beside it are labels.
+    label_folders = {file.folders for file in masks if file.role == "vector" and file.entry.path in paired_paths}
+    for file in masks + bands:
+        if file.entry.path in paired_paths:
+            continue
+        if file.role == "vector" and not (file.role_folder and file.folders in label_folders):
+            pairing.passed_over.add("of polygons or JSON that are named after no photo", file.entry)
+        else:
+            pairing.parts_alone.append(file)
     pairing.pairs = sorted(_with_distinct_ids(pairing.pairs), key=lambda pair: pair.id)
     return pairing
 

@@ -84,7 +84,8 @@ def place_files(entries: Sequence[Entry], roots: Sequence[str], passed_over: Pas
         _read_affix(file)
         if suffix in VECTOR_SUFFIXES:
             # A .json file is anything at all, unless it lies where labels do.
-            if file.role != "mask" and (suffix == ".json" or file.role not in (None, "photo")):
+            is_among_labels = role_named(role_folder) == "mask"
+            if not is_among_labels and (suffix == ".json" or file.role not in (None, "photo", "mask")):
                 passed_over.add(NOT_PICTURES, entry)
                 continue
             file.role = "vector"

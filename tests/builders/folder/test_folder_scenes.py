@@ -38,7 +38,7 @@ def test_scenes_keep_bands_coordinates_and_cities_also_through_an_export(tmp_pat
         grid = UTM.window(number * 900, 0, 64, 64)
         write_tiff(tmp_path / f"in/{town}/images/a.tif", PIXELS[..., :bands] + number, grid, colours=RGBN[:bands])
         write_tiff(tmp_path / f"in/{town}/masks/a.tif", np.where(CLASSES == 0, 9, CLASSES).astype("u1"), grid, nodata=9)
-    result = segdata.prepare("folder", source=tmp_path / "in", name="mine", tile_size=32)
+    result = segdata.prepare("folder", source=tmp_path / "in", name="mine", tile_size=32, num_classes=3)
     rows = {row["id"]: row for part in segdata.load("mine").values() for row in part}
     row = rows["Ames_a_r00000_c00032"]
     assert (result["default_config"], len(rows), row["city"], row["crs"]) == ("city_disjoint", 16, "Ames", UTM.crs)

@@ -73,7 +73,9 @@ def test_real_neighbours_are_found_and_kept_together(real_data, hub, zoom, least
 def test_the_split_does_not_depend_on_the_order_of_nameless_rows(tmp_path):
     found = []
     for name, rows in (("a", town_rows()), ("b", town_rows()[::-1])):
-        segdata.prepare("parkseg12k", source=saved(tmp_path / name, rows), replace=True)
+        if found:
+            segdata.remove("parkseg12k")  # or the prepared split would be kept
+        segdata.prepare("parkseg12k", source=saved(tmp_path / name, rows))
         found.append({row["image"]["bytes"]: (row["split"], row["area"], row["city"]) for row in stored()})
     assert found[0] == found[1] and set(found[0]) == {row[0] for row in rows}
     assert [row["id"] for row in stored("published")][:2] == ["train-00000-00000", "train-00000-00001"]
