@@ -1,5 +1,6 @@
 from .builders.darkening import darken as darken
 from .commands.audit import audit as audit
+from .commands.class_names import class_names as class_names
 from .commands.compare import compare as compare
 from .commands.demo import demo as demo
 from .commands.episodes import episodes as episodes

@@ -3,6 +3,7 @@
 Name them in the entry-point groups `segdata.builders`, `segdata.metrics` and `segdata.scores`.
 """
 
+from segdata.common.digests import content_digest
 from segdata.common.tables import Bar, Chart, Crop, Curve, Figure, Gallery, Point, Table, View, decimal, percent, whole
 from segdata.errors import DataError, UsageError
 from segdata.files.entries import Entry
@@ -15,10 +16,10 @@ from segdata.masks.mask import Mask
 from segdata.masks.options import BinaryMaskOptions, PhotoOptions
 from segdata.masks.reading import read_mask
 from segdata.metrics.arithmetic import ratio
-from segdata.metrics.base import Metric
-from segdata.metrics.binary.metric import BinaryMetric
+from segdata.metrics.base import Metric, Outcome
+from segdata.metrics.binary.metric import BinaryMetric, ConfusionScores
 from segdata.metrics.groups import Pair, ScoreGroup
-from segdata.metrics.rows import Row
+from segdata.metrics.rows import Finished, Row
 from segdata.options import option
 from segdata.preparing.builder import PAIR_FEATURES, Builder
 from segdata.preparing.exporting import export_pairs
@@ -44,18 +45,21 @@ __all__ = [
     "ClassRule",
     "Columns",
     "Config",
+    "ConfusionScores",
     "Converted",
     "Crop",
     "Curve",
     "DataError",
     "Entry",
     "Figure",
+    "Finished",
     "Gallery",
     "Job",
     "Labels",
     "Mask",
     "Metric",
     "Origins",
+    "Outcome",
     "Pair",
     "PairConverter",
     "PhotoOptions",
@@ -76,6 +80,7 @@ __all__ = [
     "View",
     "by_id",
     "cell_bytes",
+    "content_digest",
     "decimal",
     "default_protocols",
     "export_pairs",

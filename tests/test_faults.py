@@ -73,7 +73,7 @@ for step in range(1, 999, int(sys.argv[3])):
     shutil.copytree(saved, home())
     status = forked(until_step)
     assert forked(look) == forked(lambda: segdata.prepare("lcsd", source=source, workers=0)) == forked(look) == 0
-    assert not (home() / "work" / "lcsd").exists()
+    assert not (home() / ".segdata-work" / "lcsd").exists()
     if status == 0:
         break
 """
@@ -172,7 +172,7 @@ def test_readers_keep_their_version_through_a_rebuild_and_old_files_go_later(tin
     for path in dataset_folder("tiny").rglob("*"):
         os.utime(path, (0, 0))
     segdata.prepare("tiny")
-    assert len(read_tree(dataset_folder("tiny"))) == 4 and shade() == 1
+    assert len(read_tree(dataset_folder("tiny"))) == 5 and shade() == 1
 
 
 def test_a_reader_never_sees_a_mixture(tiny):
@@ -282,14 +282,14 @@ def test_ctrl_c_stops_cleanly(tiny):
         os.link(tiny / "photo.jpg", tiny / f"train/image/more{number}.jpg")
         os.link(tiny / "mask.png", tiny / f"train/mask/more{number}.png")
     process = interruptible("prepare", "tiny")
-    while process.poll() is None and not any(home().glob("work/tiny/built/*")):
+    while process.poll() is None and not any(home().glob(".segdata-work/tiny/built/*")):
         time.sleep(0.01)
     process.send_signal(signal.SIGINT)
     assert (process.communicate(timeout=60)[1], process.returncode) == (
         "Interrupted. Run it again to go on.\n",
         130,
     )
-    assert not Path(home(), "work/tiny").exists() and shade() == 0
+    assert not Path(home(), ".segdata-work/tiny").exists() and shade() == 0
 
 
 def test_ctrl_c_does_not_wait_for_a_stalled_download(hub):

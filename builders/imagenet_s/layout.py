@@ -1,16 +1,16 @@
 """Writing the folders of the authors' toolbox: for export, and for the stand-in."""
 
-import re
 from collections.abc import Iterator
 
 import numpy as np
 from PIL import Image, ImageDraw
 
 from segdata.builders.crack_drawing import jpeg_bytes
-from segdata.builders.imagenet_s.lists import NAMES_FILE, PATHS, WNID
+from segdata.builders.imagenet_s.lists import NAMES_FILE, PATHS
 from segdata.builders.imagenet_s.locating import MASK_FOLDERS
-from segdata.masks.classes import IGNORE, encode_luss
-from segdata.masks.reading import decode_mask
+from segdata.builders.imagenet_s.names import IGNORED, wnids_of
+from segdata.masks.reading import read_mask
+from segdata.masks.saving import encode_ids
 from segdata.store.reading import Prepared, cell_bytes
 
 _SHAPES = {"triangle": 3, "square": 4, "pentagon": 5, "hexagon": 6, "disc": 40}
@@ -19,13 +19,14 @@ _SHAPES = {"triangle": 3, "square": 4, "pentagon": 5, "hexagon": 6, "disc": 40}
 def export_files(data: Prepared) -> Iterator[tuple[str, bytes]]:
     """The lists go beside the folders, so that an export prepares again without a download."""
     classes = data.config[1:]
-    wnids = [re.findall(WNID, name)[-1] for name in data.record.labels.names[1:]]
+    wnids = wnids_of(data.record.labels)
     filed: dict[str, list[str]] = {split: [] for split in PATHS if split != "categories"}
     for split in data.record.splits:
         for row in data.rows(split):
             path = f"{row['wnid']}/{row['id']}"
-            filed.get(split, []).append(path)
-            mask = row["mask"] and decode_mask(row["mask"]["bytes"]).values
+            if split in filed:
+                filed[split].append(path)
+            mask = row["mask"] and read_mask(row["mask"]).values
             yield from _sample_files(classes, split, path, row["image"] and cell_bytes(row["image"]), mask)
     yield from _list_files(classes, wnids, {split: paths for split, paths in filed.items() if paths})
 
@@ -48,7 +49,8 @@ def standin_files() -> dict[str, bytes]:
         photo = np.where(mask[..., None] > 0, colours[label], random.uniform(60, 200)) + random.normal(
             0, 8, (*mask.shape, 3)
         )
-        mask[:, : 12 * (number % 7 == 0)] = IGNORE
+        if number % 7 == 0:
+            mask[:, :12] = IGNORED
         filed[split].append(path)
         files.update(
             _sample_files(
@@ -61,7 +63,7 @@ def standin_files() -> dict[str, bytes]:
         )
         if split == "validation":
             guess = label if random.random() < 0.85 else label % len(wnids) + 1
-            predictions[f"predictions/{path}.png"] = encode_luss(
+            predictions[f"predictions/{path}.png"] = encode_ids(
                 clusters[_drawn(shape + random.normal(0, 4, 4), label, guess)]
             )
     files.update(_list_files("50", wnids, filed))
@@ -82,7 +84,7 @@ def _sample_files(
     if photo is not None:
         yield f"ImageNetS{classes}/{split.replace('_', '-')}/{path}.JPEG", photo
     if mask is not None:
-        yield f"ImageNetS{classes}/{MASK_FOLDERS[split]}/{path}.png", encode_luss(mask)
+        yield f"ImageNetS{classes}/{MASK_FOLDERS[split]}/{path}.png", encode_ids(mask)
 
 
 def _list_files(classes: str, wnids: list[str], filed: dict[str, list[str]]) -> Iterator[tuple[str, bytes]]:

@@ -3,13 +3,15 @@
 import json
 import re
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.resources import files
 
+from segdata.builders.imagenet_s.names import WNID, labels_of
 from segdata.common.digests import json_digest
 from segdata.errors import DataError
 from segdata.files.entries import Entry, read_entry
 from segdata.files.text import parse_lines
+from segdata.masks.labels import Labels
 from segdata.preparing.pairing import by_id
 from segdata.preparing.plan import Job
 
@@ -28,7 +30,6 @@ PATHS = {
 }
 # For each list, the SHA-256 of the file, and a digest of its entries that ignores how it was saved.
 PINNED = json.loads(files(__package__).joinpath("lists.json").read_text())
-WNID = r"n\d{8}"
 PHOTO_ID = rf"ILSVRC2012_val_\d{{8}}|{WNID}_\d+"
 _LIST_NAME = re.compile(rf"imagenets(emi)?_(categories_)?im\d+\w*\.txt|{NAMES_FILE}", re.IGNORECASE)
 _FILED = re.compile(rf"({WNID})[/\\]({PHOTO_ID})", re.IGNORECASE)
@@ -37,11 +38,11 @@ _FILED = re.compile(rf"({WNID})[/\\]({PHOTO_ID})", re.IGNORECASE)
 @dataclass
 class Lists:
     # In order of class id, from 1.
-    wnids: list[str]
-    class_names: list[str]
+    wnids: list[str] = field(default_factory=list)
+    labels: Labels = field(default_factory=Labels.binary)
     # split -> photo id -> the wnid that ImageNet-S files it under
-    filed: dict[str, dict[str, str]]
-    official: bool
+    filed: dict[str, dict[str, str]] = field(default_factory=dict)
+    official: bool = True
 
 
 def is_list(entry: Entry) -> bool:
@@ -65,7 +66,7 @@ def read_lists(job: Job, entries: list[Entry], classes: int, splits: list[str]) 
             [found[kind]] = job.fetch_url(f"{LISTS_URL}/{paths[kind]}", _name(paths[kind]), checksum=checksum)
         with suppress(DataError):  # wnids serve in place of names
             names = names or job.fetch_url(NAMES_URL, NAMES_FILE, checksum=f"sha256:{NAMES_SHA256}", attempts=1)[0]
-    lists = Lists([], [], {}, official=True)
+    lists = Lists()
     for kind in needed:
         entry = found[kind]
         if entry is None and not job.splits and kind in ("test", "train_semi"):
@@ -87,10 +88,7 @@ def read_lists(job: Job, entries: list[Entry], classes: int, splits: list[str]) 
             job.report.warning("changed list", entry.path, "differs from the authors' list.")
             lists.official = False
     lemmas = dict(re.findall(rf"({WNID})\s+([^,\n]+)", "\n".join(_lines(names)))) if names else {}
-    lists.class_names = [
-        "other",
-        *(f"{lemmas[wnid]} ({wnid})" if wnid in lemmas else wnid for wnid in lists.wnids),
-    ]
+    lists.labels = labels_of(lists.wnids, lemmas)
     return lists
 
 
@@ -98,7 +96,8 @@ def _filed(entry: Entry, wnids: set[str], job: Job) -> dict[str, str]:
     filed: dict[str, str] = {}
     for line in _lines(entry):
         # The last path on a line is where ImageNet-S has the photo.
-        wnid, id_ = map(normal_id, [("", ""), *_FILED.findall(line)][-1])
+        paths = _FILED.findall(line)
+        wnid, id_ = map(normal_id, paths[-1]) if paths else ("", "")
         if not wnid and not line.strip(",; \t"):
             continue
         if wnid not in wnids:
@@ -111,8 +110,7 @@ def _filed(entry: Entry, wnids: set[str], job: Job) -> dict[str, str]:
 
 
 def _lines(entry: Entry) -> list[str]:
-    data = read_entry(entry)
-    return parse_lines(data, entry.path)
+    return parse_lines(read_entry(entry), entry.path)
 
 
 def _name(path: str) -> str:

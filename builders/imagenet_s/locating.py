@@ -8,7 +8,6 @@ from segdata.builders.imagenet_s.photos import REPO, photo_id, shard_split, tar_
 from segdata.errors import DataError, UsageError, require_choice
 from segdata.files.checksums import checksum_of
 from segdata.files.entries import Entry
-from segdata.files.tree import shown_path
 from segdata.preparing.plan import Job
 
 SPLITS = ("validation", "test", "train_semi", "train")
@@ -50,8 +49,12 @@ class Found:
         return id_[:9] in self.train_classes or any(id_ in filed for filed in self.lists.filed.values())
 
 
+def class_count(job: Job) -> int:
+    return int(str(job.config).removeprefix("s"))
+
+
 def locate(job: Job) -> Found:
-    classes, masks_only = int(str(job.config)[1:]), job.options.masks_only
+    classes, masks_only = class_count(job), job.options.masks_only
     for split in job.splits:
         require_choice("split", split, SPLITS)
         if masks_only and split not in MASK_FOLDERS:
@@ -61,7 +64,8 @@ def locate(job: Job) -> Found:
     found = Found(classes, splits, read_lists(job, listed, classes, splits))
     if "train" in splits:
         found.train_classes = {wnid: wnid for wnid in found.lists.wnids}
-        found.train_classes |= MERGES if classes == 919 else {}
+        if classes == 919:
+            found.train_classes |= MERGES
     folders = {id_[:9] for id_ in found.lists.filed.get("train_semi", ())} | found.train_classes.keys()
 
     def is_spare(name: str) -> bool:
@@ -87,8 +91,8 @@ def locate(job: Job) -> Found:
 def _survey(job: Job) -> tuple[list[Entry], bool]:
     """All but the photos, and whether there are any. The lists then say which of the 1.3 million matter."""
     entries: list[Entry] = []
-    recognised: list[Entry] = []
-    has_photos = pruned = False
+    with_photos: set[str] = set()
+    pruned = False
 
     def skip(name: str) -> bool:
         nonlocal pruned
@@ -100,11 +104,10 @@ def _survey(job: Job) -> tuple[list[Entry], bool]:
         pruned = False
         held = job.sources.scan(skip, [path])
         if pruned or any(photo_id(entry.name) or shard_split(entry.name) for entry in held):
-            has_photos = True
-            recognised.append(Entry(shown_path(path), 0, 0, path))
+            with_photos.add(path)
         entries += held
-    job.sources.require_recognised([*recognised, *filter(is_list, entries), *_masks(entries, None)], LAYOUTS)
-    return entries, has_photos
+    job.sources.require_recognised([*filter(is_list, entries), *_masks(entries, None)], LAYOUTS, exempt=with_photos)
+    return entries, bool(with_photos)
 
 
 def _is_unrelated(name: str) -> bool:
@@ -131,7 +134,7 @@ def _download_masks(job: Job, classes: int) -> list[Entry]:
     if classes == 919:
         with open(masks[0].file, "rb") as file:
             if checksum_of(file, "sha256") != f"sha256:{S919_SHA256}":
-                job.report.warning(
+                job.report.caveat(
                     "checksum", name, "has another SHA-256 than was reported, and is judged by its contents."
                 )
     return masks

@@ -1,4 +1,4 @@
-"""x"""
+"""A prepared dataset as `datasets` gives it."""
 
 from typing import Any
 
@@ -7,7 +7,21 @@ from segdata.opening import open_prepared
 
 
 def load(dataset: str, config: str | None = None, split: str | None = None, streaming: bool = False) -> Any:
-    """What `load_dataset("segdata/<dataset>")` gives, from any folder. It prepares on first use."""
+    """Give what `load_dataset("segdata/<dataset>")` gives, from any folder. A dataset is prepared on first use.
+
+    Args:
+        dataset: A name from `segdata list`.
+        config: Which of its configs.
+        split: One split, in place of all.
+        streaming: Read the rows as they are asked for, with no second copy in the cache of `datasets`.
+
+    Returns:
+        A `DatasetDict`, or a `Dataset` if a split is named. With `streaming`, their iterable kinds.
+
+    Example:
+        >>> segdata.load("walls", split="test")[0].keys()
+        dict_keys(['id', 'image', 'mask'])
+    """
     import datasets
 
     data = open_prepared(dataset, config)
@@ -16,4 +30,6 @@ def load(dataset: str, config: str | None = None, split: str | None = None, stre
         data.verify()
     if not any(held.photos for held in data.record.splits.values()):
         warn(f"{dataset} was prepared with masks only, so `image` is null. Prepare it again with its photos.")
+    if stale := data.stale_warning():
+        warn(stale)
     return datasets.load_dataset(str(data.folder), data.config, split=split, streaming=streaming)

@@ -41,7 +41,7 @@ def parse(
     command.__annotations__ = {key: parameter.annotation for key, parameter in parameters.items()}
     command.__signature__ = inspect.Signature(sorted(parameters.values(), key=lambda each: each.kind))  # type: ignore[attr-defined]
     app = cyclopts.App(name=f"segdata {name}", default_command=command, version_flags=[], help_format="plaintext")
-    if "--help" in words or "-h" in words:
+    if _asks_for_help(words):
         app.help_print([])
         return None
     try:
@@ -51,9 +51,13 @@ def parse(
     return dict(bound.arguments)
 
 
+def _asks_for_help(words: list[str]) -> bool:
+    return "--help" in words or "-h" in words
+
+
 def _peek(words: list[str], names: list[str]) -> dict[str, str]:
     """The first argument and the value after each flag, before the options that depend on them are known."""
-    given: dict[str, str] = {}
+    given: dict[str, str] = {"help": ""} if _asks_for_help(words) else {}
     pieces = [piece for word in words for piece in (word.split("=", 1) if word.startswith("--") else [word])]
     for before, word in zip(["", *pieces], pieces, strict=False):
         if word.startswith("-"):

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import replace as changed
-from typing import Annotated, Any
+from typing import Annotated, TypedDict
 
 from segdata.errors import UsageError, listing, require_choice
 from segdata.files.hub import hub_api
@@ -10,10 +10,16 @@ from segdata.files.hub_errors import explained
 from segdata.options import REQUIRED_FLAG
 from segdata.preparing.registry import find_builder
 from segdata.store.card import render_card
-from segdata.store.paths import CARD, DATA, dataset_folder
+from segdata.store.paths import CARD, SHARD_NAME, dataset_folder
 from segdata.store.reading import Prepared, read_manifest
 
-_OUR_SHARD = re.compile(rf"{DATA}/\w+-\d{{5}}-[0-9a-f]{{16}}\.parquet")
+
+class PublishResult(TypedDict):
+    dataset: str
+    repo: str
+    private: bool
+    revision: str
+    files: list[str]
 
 
 def publish(
@@ -23,11 +29,22 @@ def publish(
     *,
     public: bool = False,
     replace: bool = False,
-) -> dict[str, Any]:
-    """Upload the shards and the card in one commit, so that `load_dataset(repo)` works anywhere.
+) -> PublishResult:
+    """Upload a prepared dataset's shards and card in one commit, so that `load_dataset(repo)` works anywhere.
 
-    The repository is private unless `public`. With `config`, that one alone goes up, as the default.
-    replace: allow it into a repository that holds other files, whose README.md is then overwritten.
+    Args:
+        dataset: A prepared dataset.
+        repo: Your repository on the Hub, as OWNER/NAME.
+        config: Upload this config alone, as the default.
+        public: Make the repository public, where the data's terms allow. By default it is private.
+        replace: Allow a repository that holds other files. Its README.md is overwritten.
+
+    Returns:
+        The commit's revision, and the files in it.
+
+    Example:
+        >>> segdata.publish("walls", "my-lab/walls")["private"]
+        True
     """
     from huggingface_hub import CommitOperationAdd, CommitOperationDelete
     from huggingface_hub.utils import validate_repo_id
@@ -58,7 +75,7 @@ def publish(
         if not public and not info.private:
             raise UsageError(f"{repo} exists and is public. Make it private, name another, or give --public.")
         held = {file.rfilename for file in info.siblings or []} - {".gitattributes"}
-        ours = set(filter(_OUR_SHARD.fullmatch, held))
+        ours = set(filter(SHARD_NAME.fullmatch, held))
         if held and not ours and not replace:
             raise UsageError(f"{repo} holds other files. Name another, or give --replace:{listing(sorted(held))}")
         files = sorted({shard.file for shard in manifest.shards})
@@ -85,6 +102,6 @@ def _require_portable(data: Prepared) -> None:
             )
 
 
-def render(result: dict[str, Any]) -> str:
+def render(result: PublishResult) -> str:
     access = "private" if result["private"] else "public"
     return f'{result["dataset"]} is published ({access}): load_dataset("{result["repo"]}")'

@@ -4,7 +4,7 @@ import os
 import stat
 import tempfile
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -74,9 +74,12 @@ class Sources:
         """Changes when any file that has been scanned does."""
         return set_digest(stable_int(entry.path, entry.size, entry.stamp) for entry in self.scanned)
 
-    def require_recognised(self, recognised: Iterable[Entry], wanted: str) -> None:
-        """Refuse a source that holds none of these entries. `wanted` describes the layouts."""
-        idle = {shown_path(path).rstrip("/") + "/" for path in self.paths}
+    def require_recognised(self, recognised: Iterable[Entry], wanted: str, exempt: Container[str] = ()) -> None:
+        """Refuse a source that holds none of these entries. `wanted` describes the layouts.
+
+        `exempt` are the sources that are already known to hold something.
+        """
+        idle = {shown_path(path).rstrip("/") + "/" for path in self.paths if path not in exempt}
         for entry in recognised:
             idle = {root for root in idle if not f"{entry.path}/".startswith(root)}
             if not idle:

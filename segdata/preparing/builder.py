@@ -9,6 +9,7 @@ import datasets
 
 from segdata.common.digests import file_digest, json_digest
 from segdata.errors import UsageError, require_choice
+from segdata.masks.labels import Labels
 from segdata.preparing.pipeline import carry_out
 from segdata.preparing.plan import Job, Plan, StandIn
 from segdata.preparing.stock import StockBuilder
@@ -39,6 +40,8 @@ class Builder(StockBuilder):
         NAME: The name of its entry point in the group `segdata.builders`.
         LICENSE: The terms of the data, in a few words.
         REDISTRIBUTABLE: Whether those terms allow a public copy.
+        LABELS: Its labels, if they do not depend on the source, so that they are known before it is prepared.
+        METRIC: Likewise the name of its metric, whose options `segdata score --help` then lists.
         FEATURES: The columns of a row.
         CONFIGS: The names of its configs.
         DEFAULTS: The first of these that is prepared is the default config. By default, the first of `CONFIGS`.
@@ -54,6 +57,8 @@ class Builder(StockBuilder):
         ...     NAME, LICENSE = "potholes", "CC BY 4.0"
     """
 
+    LABELS: ClassVar[Labels | None] = None
+    METRIC: ClassVar[str]
     FEATURES: ClassVar[dict[str, Any]] = PAIR_FEATURES
     REDISTRIBUTABLE: ClassVar[bool] = False
     CONFIGS: ClassVar[tuple[str, ...]] = ("default",)
@@ -90,9 +95,14 @@ class Builder(StockBuilder):
         return None
 
     @classmethod
-    def class_names(cls, job: Job) -> list[str] | None:
-        """The names of the classes by index, if they can be had without any photo or mask."""
-        return None
+    def find_labels(cls, job: Job) -> Labels | None:
+        """The labels, if they can be had without any photo or mask."""
+        return cls.LABELS
+
+    @classmethod
+    def plain_names(cls, labels: Labels) -> list[str]:
+        """The names of the classes as a prompt would have them."""
+        return list(labels.names)
 
     @classmethod
     def defaults(cls) -> list[str]:

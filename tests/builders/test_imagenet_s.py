@@ -172,7 +172,7 @@ def test_every_form_of_imagenet_gives_the_same_rows(world, parts, tmp_path, form
 
 def test_with_no_source_only_the_needed_split_of_the_gated_hub_dataset_is_fetched(world, mirror, hub, cli, monkeypatch):
     hub.repos["ILSVRC/imagenet-1k"], hub.gated["ILSVRC/imagenet-1k"] = hub_files(world), "hf_right"
-    assert "log in (401)" in cli("prepare", "imagenet_s", status=1).err
+    assert "hf auth login" in cli("prepare", "imagenet_s", status=1).err
     monkeypatch.setenv("HF_TOKEN", "hf_wrong")
     refused = cli("prepare", "imagenet_s", status=1).err
     assert "Accept the terms" in refused and "--masks-only" in refused and "hf_wrong" not in refused
@@ -222,7 +222,7 @@ def test_s919_merges_classes_and_train_leaves_photos_in_their_folder(world, tmp_
         mask = np.asarray(row["mask"])
         assert (row["wnid"], mask.dtype, set(mask.flat)) == (
             wanted[row["id"]],
-            np.int32,
+            np.uint16,
             {0, row["label"], 1000},
         )
     assert {row["image"]["bytes"] for row in open_prepared("imagenet_s", "s919").rows("train")} == {None}
@@ -294,3 +294,19 @@ def test_a_damaged_download_without_a_checksum_is_not_kept(mirror, at):
         segdata.prepare("imagenet_s", masks_only=True)
     mirror.files[path] = sound
     assert segdata.prepare("imagenet_s", masks_only=True)["findings"] == []
+
+
+def test_a_rows_mask_can_be_saved_and_shown(standin, tmp_path):
+    segdata.prepare("imagenet_s", source=standin[0], name="own")
+    mask = segdata.load("own", split="validation")[0]["mask"]
+    mask.save(tmp_path / "mask.png")
+    assert 1000 in np.asarray(mask) and np.array_equal(Image.open(tmp_path / "mask.png"), mask)
+    assert mask._repr_png_().startswith(b"\x89PNG")
+
+
+def test_class_names_are_plain_and_distinct_and_need_no_masks(mirror):
+    assert segdata.class_names("imagenet_s")[:3] == ["other", "goldfish", "tiger shark"]
+    names = segdata.class_names("imagenet_s", "s919")
+    assert len({name.casefold() for name in names}) == len(names) == 920
+    assert not any(path.endswith(".zip") for _, path, *_ in mirror.requests)
+    assert [name for name in names if "(" in name or "n0" in name] == []
