@@ -4,7 +4,7 @@ from segdata.errors import DataError, say
 from segdata.store.manifest import unmade_config
 from segdata.store.reading import Prepared, find_prepared, read_manifest
 
-__all__ = ["find_prepared", "open_prepared", "why_unscorable"]
+__all__ = ["find_prepared", "metric_of", "open_prepared", "why_unscorable"]
 
 
 def open_prepared(dataset: str, config: str | None = None, for_scoring: bool = False) -> Prepared:
@@ -38,3 +38,12 @@ def _prepare_for_first_use(dataset: str, config: str | None, for_scoring: bool) 
     named = f"{dataset} {wanted}" if wanted and len(builder.CONFIGS) > 1 else dataset
     say(f"Preparing {named} for its first use.")
     build_into_store(Request(dataset, config, options=builder.SCORING_OPTIONS if for_scoring else {}))
+
+
+def metric_of(dataset: str, config: str | None = None) -> str | None:
+    """The name of the dataset's own metric, if that is known without preparing it."""
+    if found := find_prepared(dataset, config):
+        return found.record.scoring.metric
+    from segdata.preparing.registry import find_builder
+
+    return getattr(find_builder(dataset), "METRIC", None)

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import segdata
+from segdata.opening import open_prepared
 from segdata.preparing.registry import find_builder
 
 
@@ -47,6 +48,19 @@ class BuilderContract:
         assert decoded(builder.as_dataset()) == stored
         assert segdata.validate("own")["ok"]
         assert segdata.score(standin.predictions, "own", **standin.score_options)["miou"] > 0
+
+    def test_the_builder_class_streams(self, standin, tmp_path):
+        builder = self.builder(standin, standin.source, tmp_path)
+        streamed = decoded(builder.as_streaming_dataset())
+        assert streamed == decoded(builder.as_dataset())
+
+    def test_a_stock_data_loader_collates_the_rows(self, standin):
+        torch = pytest.importorskip("torch")
+        self.prepare(standin)
+        rows = datasets.load_dataset("segdata/own")[open_prepared("own").record.scoring.split]
+        same_size = rows.filter(lambda row: row["image"].size == rows[0]["image"].size)
+        batch = next(iter(torch.utils.data.DataLoader(same_size.with_format("torch"), batch_size=2)))
+        assert batch["image"].shape[:2] == (len(batch["id"]), 3) and batch["mask"].shape[1] == 1
 
     @pytest.mark.parametrize("name", ["thesis.tex", "dataset_info.json"])
     def test_the_builder_class_leaves_a_folder_of_other_files_alone(self, standin, tmp_path, name):

@@ -59,7 +59,7 @@ def check_archives(job: Job, found: Volumes) -> None:
             if md5 not in KNOWN_MD5.values():
                 known = KNOWN_MD5.get(archive.name, " or ".join(KNOWN_MD5.values()))
                 message = f"has MD5 {md5}, and V4 is known by {known}. It is judged by its contents."
-                job.report.warning("other checksum", path, message)
+                job.report.caveat("other checksum", archive.name, message)
 
 
 def _recognise(entries: list[Entry]) -> Volumes:

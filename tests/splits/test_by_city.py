@@ -47,3 +47,16 @@ def test_missing_cities_and_columns_are_errors():
         split_by_city(Dataset.from_list(ROWS), column="town")
     with pytest.raises(UsageError, match="cannot make 10 folds"):
         city_folds(ROWS, 10)
+
+
+def test_a_city_spelt_with_and_without_its_accent_is_one_city():
+    rows = ROWS + [{"id": name, "city": name} for name in ("San José", "San Jose", "St. Louis", "st louis")]
+    for fold in city_folds(rows):
+        tested = {row["id"] for row in fold["test"]}
+        assert ("San José" in tested, "St. Louis" in tested) == ("San Jose" in tested, "st louis" in tested)
+
+
+def test_the_default_is_about_a_fifth_and_a_tenth_and_cities_can_be_named():
+    sizes = {split: len(rows) / len(ROWS) for split, rows in split_by_city(ROWS).items()}
+    assert sizes == pytest.approx({"train": 0.7, "validation": 0.1, "test": 0.2}, abs=0.07)
+    assert {row["city"] for row in split_by_city(ROWS, test_cities="town 1,Town 8")["test"]} == {"Town 1", "Town 8"}

@@ -3,12 +3,14 @@ import json
 import pytest
 
 from segdata.errors import DataError
-from segdata.splits.disjoint import by_cities
+from segdata.splits.disjoint import draw_split
+from segdata.splits.grouping import by_cities
 from segdata.splits.saved import check_split, parse_split, split_to_json
+from segdata.splits.whole_groups import Shares
 
 CITIES = {f"t{n}": f"City {n % 5}" for n in range(20)}
 BOXES = dict.fromkeys(CITIES)
-SPLIT = by_cities(CITIES, BOXES, 4, "a table")
+SPLIT = draw_split(by_cities(CITIES, BOXES, "a table"), Shares(seed=4))
 
 
 def test_a_split_comes_back_as_it_was_saved():
@@ -19,16 +21,16 @@ def test_a_split_comes_back_as_it_was_saved():
 @pytest.mark.parametrize(
     ("edit", "boxes", "message"),
     [
-        (lambda d: d.update(version=2), BOXES, "version 2"),
+        (lambda d: d.update(version=3), BOXES, "version 3"),
         (lambda d: d.update(splits=[]), BOXES, "damaged"),
         (lambda d: d["splits"]["test"].update(x=["t0"]), BOXES, "t0 twice"),
         (lambda d: d["splits"]["test"].update(x=["new"]), BOXES, "not in the source.*\n  new"),
-        (lambda d: None, BOXES | {"new": None}, "lacks these tiles.*\n  new"),
+        (lambda d: None, BOXES | {"new": None}, "lacks these rows.*\n  new"),
         (lambda d: None, dict.fromkeys(BOXES, (0, 0, 1, 1)), "same ground"),
         (
             lambda d: d["splits"]["test"].update({min(d["splits"]["train"]).upper(): ["new"]}),
             BOXES | {"new": None},
-            "a city in two splits",
+            "one city in two splits",
         ),
     ],
 )
