@@ -77,8 +77,7 @@ def _overview() -> str:
     lines = ["Usage: segdata COMMAND [OPTIONS]", "", str(segdata.__doc__), "", "Commands:"]
     for name in COMMANDS:
         source = Path(__file__).with_name(f"{name.replace('-', '_')}.py")
-        if source.exists():
-            lines.append(f"  {name:<12}{ast.get_docstring(ast.parse(source.read_bytes()))}")
+        lines.append(f"  {name:<12}{ast.get_docstring(ast.parse(source.read_bytes()))}")
     return "\n".join([*lines, "", "`segdata COMMAND --help` lists a command's options. --version prints the version."])
 
 

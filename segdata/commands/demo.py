@@ -1,69 +1,111 @@
 """Run the whole job offline, on small generated datasets."""
 
 import os
-import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypedDict
 
-from segdata.baselines import darkness_filter
+import numpy as np
+from PIL import Image
+
+from segdata.commands.audit import audit
+from segdata.commands.demo_folder import DemoFolder
+from segdata.commands.polygons import polygons
 from segdata.commands.score import score
 from segdata.commands.show import show
-from segdata.errors import UsageError, say
-from segdata.masks.png import encode_png
+from segdata.commands.table import table
+from segdata.errors import say
+from segdata.masks.saving import save_prediction
+from segdata.opening import open_prepared
 from segdata.options import ARGUMENT, PathLike
 from segdata.preparing.building import Request, build_into_store
+from segdata.preparing.plan import StandIn
 from segdata.preparing.registry import builder_names, find_builder
 from segdata.reports.formats import as_text
-from segdata.reports.score_tables import score_table, title
+from segdata.reports.remarks import title
+from segdata.reports.score_tables import score_table
 from segdata.sampling.sampler import EpisodeSampler
 
 NOTE = "The data is synthetic and the models are toys, so these scores say nothing about the real benchmarks."
-_MARK = ".segdata-demo"
-_FEW_SHOT = "lcsd"
 
 
-def demo(dir: Annotated[PathLike, ARGUMENT] = "segdata-demo") -> dict[str, Any]:
-    """Prepare, show and score a stand-in of each benchmark. All that it writes, its store too, is under `dir`."""
-    folder = Path(dir).expanduser().absolute()
-    if folder.exists() and not (folder / _MARK).exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise UsageError(f"{folder} holds other files. Name a new or an empty folder.")
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / _MARK).touch()
-    say(NOTE)
-    scores = {}
-    with _store_at(folder / "store"):
+class DemoResult(TypedDict):
+    path: str
+    note: str
+    # What `score` gave, by dataset.
+    scores: dict[str, Any]
+    # The table of a few-shot study, in Markdown.
+    table: str
+    # What `audit` said of photos that were copied from a test split.
+    audit: str
+    # The files of polygons that were traced.
+    maps: list[str]
+    # The page to open first.
+    report: str
+
+
+def demo(dir: Annotated[PathLike, ARGUMENT] = "segdata-demo") -> DemoResult:
+    """Prepare, show and score a generated stand-in of each dataset, and make a table, an audit and a map.
+
+    Args:
+        dir: Where all of its files go, its store too. It must be new, empty, or an earlier demo's.
+
+    Returns:
+        The scores, and where the pages are.
+
+    Example:
+        >>> segdata.demo("try-segdata")["scores"]["folder"]["miou"] > 0.5
+        True
+    """
+    with DemoFolder(Path(dir).expanduser().absolute()) as folder, _store_at(folder.path / "store"):
+        say(NOTE)
+        result = DemoResult(path=str(folder.path), note=NOTE, scores={}, table="", audit="", maps=[], report="")
         for dataset in builder_names():
-            name = f"synthetic_{dataset}"
-            shutil.rmtree(folder / name, ignore_errors=True)
-            standin = find_builder(dataset).standin(folder / name)
-            if standin is None:
-                continue
-            options = dict(standin.prepare_options)
-            config = options.pop("config", None)
-            build_into_store(Request(dataset, config, [standin.source], name=name, options=options, replace=True))
-            show(name, folder / f"{dataset}-data.html", config)
-            predictions, options = standin.predictions, standin.score_options
-            if dataset == _FEW_SHOT:
-                predictions, options = _predict_episodes(name, folder / name)
-            scores[dataset] = score(predictions, name, config, html=folder / f"{dataset}-report.html", **options)
-    return {
-        "path": str(folder),
-        "note": NOTE,
-        "scores": scores,
-        "report": str(folder / f"{_FEW_SHOT}-report.html"),
-    }
+            work = folder.new(f"synthetic_{dataset}")
+            if standin := find_builder(dataset).standin(work):
+                _run(dataset, standin, work, folder, result)
+    return result
 
 
-def _predict_episodes(name: str, folder: Path) -> tuple[Path, dict[str, Any]]:
-    sampler, predictions = EpisodeSampler(name), folder / "episode-predictions"
-    sampler.save(folder / "episodes.json")
-    predictions.mkdir()
+def _run(dataset: str, standin: StandIn, work: Path, folder: DemoFolder, result: DemoResult) -> None:
+    name, options = f"synthetic_{dataset}", dict(standin.prepare_options)
+    config = options.pop("config", None)
+    build_into_store(Request(dataset, config, [standin.source], name=name, options=options, replace=True))
+    show(name, folder.new(f"{dataset}-data.html"), config)
+    report = folder.new(f"{dataset}-report.html")
+    if standin.few_shot_model is None:
+        result["scores"][dataset] = score(standin.predictions, name, config, html=report, **standin.score_options)
+    else:
+        sampler = EpisodeSampler(name, config, num_seeds=3)
+        result["scores"][dataset], result["table"] = _few_shot_study(sampler, standin.few_shot_model, work, report)
+        result["audit"] = _audit_of_copies(name, sampler, work, folder.new(f"{dataset}-audit.html"))
+    if standin.few_shot_model is not None or not result["report"]:
+        result["report"] = str(report)
+    if "transform" in open_prepared(name, config).columns():
+        result["maps"].append(str(polygons(standin.predictions, folder.new(f"{dataset}-polygons.gpkg"))["path"]))
+
+
+def _few_shot_study(sampler: EpisodeSampler, model: Callable[..., Any], work: Path, report: Path) -> tuple[Any, str]:
+    """Score the model with and without its supports. Gives the first's result, and the table of both."""
+    episodes, systems = work / "episodes.json", ["without supports", "with supports"]
+    sampler.save(episodes)
     for episode in sampler:
-        guess = darkness_filter(episode.query.image, episode.supports)
-        (predictions / f"{episode.id}.png").write_bytes(encode_png(guess))
-    return predictions, {"episodes": folder / "episodes.json"}
+        for system, supports in zip(systems, [(), episode.supports], strict=True):
+            save_prediction(model(episode.query.image, supports), work / system / f"{episode.id}.png")
+    saved = [work / f"{system}.json" for system in systems]
+    score(work / systems[0], episodes=episodes, scores="centerline", out=saved[0])
+    scored = score(work / systems[1], episodes=episodes, scores="centerline", out=saved[1], html=report)
+    return scored, table(saved, baseline=systems[0], columns=["miou", "cl_iou"])["table"]
+
+
+def _audit_of_copies(name: str, sampler: EpisodeSampler, work: Path, page: Path) -> str:
+    """Audit the dataset against a folder into which two of its photos have strayed, one flipped and one cropped."""
+    strays, (first, second) = work / "new_photos", (support.image for support in sampler[-1].supports[:2])
+    strays.mkdir()
+    Image.fromarray(np.fliplr(first)).save(strays / "flipped.jpg", quality=90)
+    Image.fromarray(second[len(second) // 8 :, len(second) // 6 :]).save(strays / "cropped.png")
+    return audit([name, strays], html=page)["verdict"]
 
 
 @contextmanager
@@ -79,7 +121,10 @@ def _store_at(folder: Path) -> Iterator[None]:
             os.environ["SEGDATA_HOME"] = before
 
 
-def render(result: dict[str, Any]) -> str:
-    tables = [f"{title(scored)}\n{as_text(score_table(scored))}" for scored in result["scores"].values()]
-    ending = f"{result['note']}\nEvery page is in {result['path']}\nOpen {result['report']}"
-    return "\n\n".join([*tables, ending])
+def render(result: DemoResult) -> str:
+    parts = [f"{title(scored)}\n{as_text(score_table(scored))}" for scored in result["scores"].values()]
+    parts.append(f"A table for a paper, from `segdata table`:\n{result['table'].rstrip()}")
+    parts.append(f"An audit against a folder with two planted copies, from `segdata audit`:\n{result['audit']}")
+    parts += [f"Predictions as a map, from `segdata polygons`: {path}" for path in result["maps"]]
+    parts.append(f"{result['note']}\nEvery page is in {result['path']}\nOpen {result['report']}")
+    return "\n\n".join(parts)

@@ -195,11 +195,13 @@ class StandIn:
     predictions: Path
     prepare_options: dict[str, Any] = field(default_factory=dict)
     score_options: dict[str, Any] = field(default_factory=dict)
+    # Takes a query's image and the supports, and gives a mask. With it, the demo runs a few-shot study.
+    few_shot_model: Callable[..., Any] | None = None
 
     @classmethod
-    def write(cls, folder: Path, files: dict[str, bytes], **options: dict[str, Any]) -> "StandIn":
+    def write(cls, folder: Path, files: dict[str, bytes], **fields: Any) -> "StandIn":
         """From files whose paths start with source/ or predictions/."""
         for name, content in files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(content)
-        return cls(folder / "source", folder / "predictions", **options)
+        return cls(folder / "source", folder / "predictions", **fields)

@@ -67,7 +67,8 @@ def split_groups(
         taken, is_only = _draw(free, sizes, target, fewest, shares)
         if len(free) - len(taken) < reserved:
             largest = sorted(free, key=sizes.__getitem__)[-reserved:]
-            taken, is_only = _draw([name for name in free if name not in largest], sizes, target, fewest, shares)
+            taken, _ = _draw([name for name in free if name not in largest], sizes, target, fewest, shares)
+            is_only = False
         chosen |= dict.fromkeys(taken, split)
         free = [name for name in free if name not in taken]
         is_only_test |= is_only and split == "test"

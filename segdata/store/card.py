@@ -99,8 +99,3 @@ def _bands_table(record: ConfigRecord) -> str:
 
 def _table(header: list[str], rows: list[list[str]]) -> str:
     return "\n".join(f"| {' | '.join(cells)} |" for cells in [header, ["---"] * len(header), *rows])
-
-
-def foreground_share(split: Any) -> float | None:  # TEMP
-    kept = sum(count for label, count in split.class_pixels.items() if label != "1000")
-    return sum(split.foreground) / kept if kept else None

@@ -114,9 +114,8 @@ def test_given_splits_are_the_default_with_a_finding_if_they_share_ground(tmp_pa
     assert [finding["kind"] for finding in result["findings"]] == ["shared ground"]
     assert "share ground" in " ".join(segdata.score(tmp_path / "tiles/test/masks", "lots")["caveats"])
     table = "id,city\n" + "".join(f"t{number:02},Town {'abcdef'[number // 2]}\n" for number in range(12))
-    assert prepare(builder=builder, cities=write_tree(tmp_path, {"c.csv": table}) / "c.csv")["default_config"] == (
-        "city_disjoint"
-    )
+    Path("cities.csv").write_text(table)
+    assert prepare(builder=builder, cities="cities.csv", replace=True)["default_config"] == "city_disjoint"
     assert not any("share ground" in caveat for caveat in open_prepared("lots").record.caveats)
 
 
