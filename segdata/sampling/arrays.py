@@ -23,7 +23,7 @@ def decode_row(row: Mapping[str, Any], bands: Sequence[str]) -> Pixels:
     return Pixels(image_array(row, bands), mask_array(row))
 
 
-def image_array(row: Mapping[str, Any], bands: Sequence[str] = ("nir",)) -> np.ndarray | None:
+def image_array(row: Mapping[str, Any], bands: Sequence[str]) -> np.ndarray | None:
     """HxWx3, followed by those of the columns in `bands` that the row has."""
     if row.get("image") is None:
         return None

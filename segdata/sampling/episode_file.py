@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import asdict
-from pathlib import Path
 from typing import Annotated, Any, NotRequired, TypedDict
 
 import msgspec
@@ -12,13 +11,13 @@ from segdata.errors import DataError, UsageError
 from segdata.files.output import check_outputs, write_whole
 from segdata.files.text import parse_json
 from segdata.files.tree import read_file
-from segdata.opening import find_prepared, open_prepared
+from segdata.opening import open_prepared
 from segdata.options import PathLike
 from segdata.sampling.candidates import Candidates
 from segdata.sampling.drawing import RECIPE, Draw, Query, episodes_digest
 from segdata.sampling.episode_set import EpisodeSet
 from segdata.sampling.settings import Settings, protocols_of
-from segdata.store.paths import CARD
+from segdata.store.reading import find_prepared
 
 # Format 2 added classes and the settings after `other_cities`. A file that uses none of them is still of format 1.
 FORMAT = 2
@@ -82,11 +81,7 @@ def file_content(episodes: EpisodeSet) -> EpisodesFile:
 
 def check_destination(path: PathLike | None, candidates: Candidates) -> None:
     """Refuse a path that is a folder, or a file of the datasets that the episodes are drawn from."""
-    inputs: list[Path] = []
-    for data in (candidates.data, candidates.supports_in.data):
-        inputs += [data.folder / CARD, *data.folder.glob("manifest-*.json")]
-        inputs += [data.folder / shard.file for shard in data.manifest.shards]
-    check_outputs({"out": path}, inputs)
+    check_outputs({"out": path}, [*candidates.data.files(), *candidates.supports_in.data.files()])
 
 
 def write_episodes(content: EpisodesFile, path: PathLike) -> None:

@@ -62,15 +62,6 @@ class EpisodeSet:
             episodes.draws = draw_by_hash(queries, candidates.pools, settings.protocol, counts, seeds)
         return episodes
 
-    @classmethod
-    def read(cls, path: Any, dataset: Any, config: Any) -> "EpisodeSet":
-        from importlib import import_module
-
-        return import_module("segdata.sampling.episode_file").read_episodes(path, dataset, config)
-
-    def origin(self) -> Provenance:
-        return self.provenance()
-
     @property
     def data(self) -> Prepared:
         return self.candidates.data

@@ -9,7 +9,7 @@ from segdata.errors import UsageError, require_choice
 from segdata.sampling.arrays import Pixels, decode_row, pictures_digest
 from segdata.sampling.cache import PixelCache
 from segdata.store.paths import dataset_folder, prepared_names
-from segdata.store.reading import DamagedStore, Prepared, RowIndex, read_manifest
+from segdata.store.reading import DamagedStore, Prepared, RowIndex, read_manifest, with_none_for_unknown
 
 
 class DecodedRow(NamedTuple):
@@ -76,7 +76,7 @@ class SelectedRows:
         return DecodedRow(columns, cache.pixels(cached_position))
 
     def _encoded(self, position: int) -> dict[str, Any]:
-        return self._dataset[position].to_pylist()[0]
+        return with_none_for_unknown(self._dataset[position].to_pylist()[0])
 
     def _find_home(self) -> Prepared | None:
         """The prepared dataset that holds the first row, as `concatenate_datasets` forgets where rows came from."""

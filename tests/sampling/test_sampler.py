@@ -14,6 +14,7 @@ from scipy.stats import chisquare
 import segdata
 from segdata import EpisodeSampler
 from segdata.sampling.drawing import Pool, Query, draw_by_hash
+from segdata.store.paths import dataset_folder
 from tests.making import crack_files, python, write_tree, zip_bytes
 
 DIGEST = "78ba1f9552df0364"
@@ -166,9 +167,36 @@ def test_training_episodes_are_seeded_flips_and_crops_of_train(tiny):
         ({"flip": True}, "cannot be augmented"),
         ({"crop": 8}, "cannot be augmented"),
         ({"protocol": "oficial"}, "Did you mean 'official'"),
+        ({"fold": 0}, "no folds"),
+        ({"num_seeds": 10**20}, "past the limit"),
         ({"other_cities": True}, "known group"),
     ],
 )
 def test_wrong_requests_are_explained(tiny, options, words):
     with pytest.raises(segdata.UsageError, match=words):
         EpisodeSampler("tiny", **options)
+
+
+def test_a_21_digit_number_of_seeds_is_refused_on_the_command_line(tiny, cli):
+    assert "past the limit" in cli("episodes", "tiny", "--num-seeds", 10**20, "--out", "e.json", status=2).err
+
+
+def test_episodes_are_never_written_over_the_data_or_as_a_folder(tiny):
+    card, mask = dataset_folder("tiny") / "README.md", tiny / "val/mask/c008.png"
+    before = card.read_bytes(), mask.read_bytes()
+    for path in (card, mask, "results/"):
+        with pytest.raises(segdata.UsageError):
+            segdata.episodes("tiny", out=path)
+        with pytest.raises(segdata.UsageError):
+            EpisodeSampler("tiny").save(path)
+    assert (card.read_bytes(), mask.read_bytes()) == before and not os.path.exists("results")
+
+
+def test_a_file_serves_a_colleague_who_gave_the_same_data_another_name(tiny, tmp_path):
+    digest = segdata.episodes("tiny", out="e.json")["digest"]
+    segdata.prepare("lcsd", source=tiny, name="theirs")
+    segdata.prepare("lcsd", source=write_tree(tmp_path / "other", crack_files(shade=1)), name="other")
+    segdata.remove("tiny")
+    assert EpisodeSampler.from_file("e.json", "theirs").digest == digest
+    with pytest.raises(segdata.UsageError, match="holds episodes of tiny"):
+        EpisodeSampler.from_file("e.json", "other")
