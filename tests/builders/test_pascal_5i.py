@@ -33,15 +33,15 @@ def served_lists(real_data):
     return {f"{urlsplit(LISTS_URL).path}/{name}": content for name, content in lists.items()}
 
 
-def write_voc(folder, real_data, lists="val", most=None):
+def write_voc(folder, real_data, most=None):
     """A tiny photo for each listed image, and a mask that holds its listed classes."""
     classes = {}
-    for path in sorted(real_data.glob(f"pascal_5i_lists/{lists}/*.txt")):
-        for line in path.read_text().split()[:most]:
+    for path in sorted(real_data.glob("pascal_5i_lists/val/*.txt")):
+        for line in path.read_text().split():
             classes.setdefault(line[:-4], []).append(int(line[-2:]))
     photo = write_tree(folder, {"photo": image_bytes(np.zeros((4, 8, 3), np.uint8), "JPEG")}) / "photo"
     (folder / "VOC2012/JPEGImages").mkdir(parents=True, exist_ok=True)
-    for id_, targets in classes.items():
+    for id_, targets in list(classes.items())[:most]:
         mask = np.zeros((4, 8), np.uint8)
         mask[0], mask[1, : len(targets)] = 255, targets
         write_tree(folder, {f"VOC2012/SegmentationClassAug/{id_}.png": image_bytes(mask)})
@@ -71,9 +71,8 @@ def test_the_downloaded_lists_give_hsnets_own_episodes(real_data, host, tmp_path
     assert len(segdata.episodes("pascal_5i", shots=1, num_seeds=1)["episodes"]) == 346 + 451 + 725 + 346
     sampler = segdata.EpisodeSampler("pascal_5i", protocol="hsnet", fold=0, shots=1)
     sampler.save("e.json")
-    for episode in sampler:
-        segdata.save_prediction(episode.query.mask == 1, f"predictions/{episode.id}.png")
-    result = segdata.score("predictions", episodes="e.json")
+    predictions = {f"{episode.id}.png": image_bytes(episode.query.mask == 1) for episode in sampler}
+    result = segdata.score(write_tree(tmp_path / "predictions", predictions), episodes="e.json")
     assert (result["by_shots"]["1"]["miou"], result["episodes"], result["complete"]) == (1, 1000, True)
 
 
