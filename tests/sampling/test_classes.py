@@ -121,15 +121,14 @@ def test_changing_the_querys_mask_does_not_change_the_reference(request, dataset
 
 
 @pytest.mark.parametrize("size", [None, 40])
-def test_files_give_the_same_result_as_python(discs, cli, size):
+def test_files_give_the_same_result_as_python(discs, cli, tmp_path, size):
     cli("episodes", "discs", "--shots", 1, "--num-seeds", 1, "--out", "e.json", *(["--size", size] if size else []))
     episodes = list(EpisodeSampler.from_file("e.json"))
-    for episode in episodes:
-        segdata.save_prediction(guess(episode), f"predictions/{episode.id}.png")
-    direct = load_metric().compute(predictions=[guess(e) for e in episodes], episodes=episodes)
-    by_files = cli("score", "predictions", "--episodes", "e.json", "--json").json
+    write_tree(tmp_path / "out", {f"{episode.id}.png": image_bytes(guess(episode)) for episode in episodes})
+    direct = load_metric(intervals=True).compute(predictions=[guess(e) for e in episodes], episodes=episodes)
+    by_files = cli("score", tmp_path / "out", "--episodes", "e.json", "--json").json
     assert (by_files["by_shots"], by_files["signature"]) == (direct["by_shots"], direct["signature"])
-    assert "By fold" in cli("score", "predictions", "--episodes", "e.json", "--html", "report.html").out
+    assert "By fold" in cli("score", tmp_path / "out", "--episodes", "e.json", "--html", "report.html").out
 
 
 def test_a_dataloader_collates_episodes_of_one_size_and_count_of_shots(discs):

@@ -1,8 +1,11 @@
 """What training needs: crops, transforms, a holdout, and supports from another dataset."""
 
+import os
 import pickle
 import random
 from concurrent.futures import ThreadPoolExecutor
+from importlib.util import find_spec
+from unittest.mock import patch
 
 import evaluate
 import numpy as np
@@ -59,7 +62,8 @@ class OwnGenerator:
 
 
 def albumentations_pipeline():
-    steps = pytest.importorskip("albumentations")
+    with patch.dict(os.environ, NO_ALBUMENTATIONS_UPDATE="1"):  # or importing it asks PyPI for its newest version
+        steps = pytest.importorskip("albumentations")
     return steps.Compose([steps.VerticalFlip(), steps.RandomCrop(24, 32)])
 
 
@@ -69,8 +73,6 @@ def torchvision_pipeline():
 
 
 def installed_pipelines():
-    from importlib.util import find_spec
-
     libraries = {"albumentations": albumentations_pipeline, "torchvision": torchvision_pipeline}
     found = [pytest.param(make, id=name) for name, make in libraries.items() if find_spec(name)]
     return [pytest.param(lambda: cut_at_random, id="function"), pytest.param(OwnGenerator, id="own generator"), *found]
