@@ -10,7 +10,7 @@ from segdata.common.tables import Bar, Chart, Table, percent, whole
 from segdata.masks.labels import Labels, StoredValue
 from segdata.options import PathLike
 from segdata.reports.page import Card, CardGroup, count_chart, write_page
-from segdata.reports.pictures import MOST_NAMED_CLASSES, mask_legend, mask_view, photo_views
+from segdata.reports.pictures import CLASS_COLOURS, Swatch, mask_view, photo_views
 from segdata.sampling.arrays import image_array, mask_array
 from segdata.sampling.episode import Episode, Example
 from segdata.store.manifest import ConfigRecord, SplitRecord
@@ -137,9 +137,9 @@ def _group_charts(data: Prepared) -> list[Chart]:
 
 
 def _gallery(title: str, cards: list[Card]) -> CardGroup:
-    """With one legend if the cards show few classes between them, and else with one for each card."""
+    """With one legend if it is short and a colour means one class in every card. Else with one for each card."""
     shared = list(dict.fromkeys(swatch for card in cards for swatch in card.legend))
-    if len(shared) > MOST_NAMED_CLASSES:
+    if len(shared) > len(CLASS_COLOURS) or len({swatch.colour for swatch in shared}) < len(shared):
         return CardGroup(title, cards)
     return CardGroup(title, [card._replace(legend=()) for card in cards], shared)
 
@@ -150,10 +150,11 @@ def _sample_cards(data: Prepared, split: str, count: int) -> list[Card]:
     for position in np.unique(np.linspace(0, len(index) - 1, min(count, len(index))).astype(int)).tolist():
         row = index.row(position)
         photo, mask = image_array(row, record.columns.bands), mask_array(row)
-        views, legend = photo_views(photo, record.columns.bands), []
+        views = photo_views(photo, record.columns.bands)
+        legend: list[Swatch] = []
         if mask is not None:
-            views.append(mask_view(photo, mask, record.labels))
-            legend = mask_legend(mask, record.labels)
+            view, legend = mask_view(photo, mask, record.labels)
+            views.append(view)
         details = []
         if record.columns.label and row[record.columns.label] is not None:
             details.append(record.labels.names[row[record.columns.label]])
@@ -167,7 +168,7 @@ def _episode_cards(episode: Episode, labels: Labels) -> list[Card]:
     target = Labels.binary(labels.names[episode.target])
 
     def card(role: str, example: Example) -> Card:
-        view = mask_view(example.image, example.mask, target)
-        return Card(role, example.id, [view], mask_legend(example.mask, target))
+        view, legend = mask_view(example.image, example.mask, target)
+        return Card(role, example.id, [view], legend)
 
     return [card("query", episode.query), *(card("support", support) for support in episode.supports[:MOST_SUPPORTS])]

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from tabulate import tabulate
 
-from segdata.common.tables import Figure, Table, percent, span, whole  # noqa: F401
+from segdata.common.tables import Figure, Table
 from segdata.common.wording import markdown_text
 from segdata.reports.latex import latex_notes, latex_text
 

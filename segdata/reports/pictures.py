@@ -1,7 +1,6 @@
 """The small pictures of a page, as data addresses, and the colours in them."""
 
 import base64
-import colorsys
 import io
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -17,7 +16,6 @@ SIDE = 400
 MOST_BYTES = 45_000
 # A photo whose mean level is lower is also shown brightened.
 DARK = 50
-MOST_NAMED_CLASSES = 10
 
 
 class Picture(NamedTuple):
@@ -41,15 +39,12 @@ OUTCOME_SWATCHES = {
     Outcome.WRONG_CLASS: Swatch("wrong class", (150, 70, 160)),
     Outcome.IGNORED: IGNORED,
 }
-_FIRST_CLASS_COLOURS = [
-    (86, 180, 233),
-    (230, 159, 0),
-    (0, 158, 115),
-    (240, 228, 66),
-    (204, 121, 167),
-    (213, 94, 0),
-    (0, 114, 178),
-]
+# Their seven, and then five more that are far from those.
+CLASS_COLOURS = [
+    (86, 180, 233), (230, 159, 0), (0, 158, 115), (240, 228, 66), (204, 121, 167), (213, 94, 0), (0, 114, 178),
+    (165, 235, 150), (120, 50, 190), (140, 20, 50), (255, 215, 215), (120, 110, 20),
+]  # fmt: skip
+_SMALLER_CLASSES = Swatch("smaller classes", (150, 150, 150))
 
 
 def photo_views(photo: np.ndarray | None, bands: Sequence[str] = ()) -> list[Picture]:
@@ -81,37 +76,34 @@ def outcome_view(photo: np.ndarray | None, outcomes: np.ndarray) -> Picture:
     return _overlay("result", photo, colours[outcomes], outcomes != Outcome.BACKGROUND, outcomes == Outcome.IGNORED)
 
 
-def mask_view(photo: np.ndarray | None, mask: np.ndarray, labels: Labels) -> Picture:
-    """`mask` holds class indices. The background is left undrawn."""
-    colours = np.array(class_colours(labels), np.uint8).take(mask, axis=0, mode="clip")
-    return _overlay("mask", photo, colours, mask != labels.background, mask == labels.ignore_index)
-
-
-def mask_legend(mask: np.ndarray, labels: Labels) -> list[Swatch]:
-    """The largest classes in the mask, largest first."""
-    pixels, colours = np.bincount(mask.ravel(), minlength=len(labels)), class_colours(labels)
+def mask_view(photo: np.ndarray | None, mask: np.ndarray, labels: Labels) -> tuple[Picture, list[Swatch]]:
+    """A mask of class indices, with its background left undrawn, and its legend, with the largest class first."""
+    pixels = np.bincount(mask.ravel(), minlength=len(labels))
     present = sorted((index for index in labels.foreground if pixels[index]), key=lambda index: -pixels[index])
-    legend = [Swatch(labels.names[index], colours[index]) for index in present[:MOST_NAMED_CLASSES]]
-    if (mask == labels.ignore_index).any():
-        legend.append(IGNORED)
-    return legend
+    swatches = _class_swatches(labels, present)
+    colours = np.zeros((len(labels), 3), np.uint8)
+    for index, swatch in zip(present, swatches, strict=True):
+        colours[index] = swatch.colour
+    ignored = mask == labels.ignore_index
+    if ignored.any():
+        swatches.append(IGNORED)
+    picture = _overlay("mask", photo, colours.take(mask, axis=0, mode="clip"), mask != labels.background, ignored)
+    return picture, list(dict.fromkeys(swatches))
 
 
-def class_colours(labels: Labels) -> list[Colour]:
-    """By class index: the colour that the dataset's own masks have, or else one that differs from its neighbours'."""
-    places = {index: place for place, index in enumerate(labels.foreground)}
-    return [
-        value if isinstance(value, tuple) else _distinct_colour(places.get(index, 0))
-        for index, value in enumerate(labels.values)
-    ]
+def _class_swatches(labels: Labels, present: Sequence[int]) -> list[Swatch]:
+    """A class has the colour that the dataset's own masks give it, if they are in colour.
 
-
-def _distinct_colour(place: int) -> Colour:
-    if place < len(_FIRST_CLASS_COLOURS):
-        return _FIRST_CLASS_COLOURS[place]
-    # Steps of the golden ratio never come back to a hue, and three lightnesses part the hues that come close.
-    red, green, blue = colorsys.hls_to_rgb(place * 0.618034 % 1, (0.4, 0.58, 0.78)[place % 3], 0.75)
-    return round(255 * red), round(255 * green), round(255 * blue)
+    Else it has one of CLASS_COLOURS: the same in every picture if there are enough, and by its size if there are not.
+    """
+    order = labels.foreground if len(labels.foreground) <= len(CLASS_COLOURS) else present
+    chosen = dict(zip(order, CLASS_COLOURS, strict=False))
+    swatches = []
+    for index in present:
+        stored = labels.values[index]
+        colour = stored if isinstance(stored, tuple) else chosen.get(index)
+        swatches.append(_SMALLER_CLASSES if colour is None else Swatch(labels.names[index], colour))
+    return swatches
 
 
 def _overlay(

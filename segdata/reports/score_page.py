@@ -34,8 +34,6 @@ class _Example(NamedTuple):
 
 def write_score_page(scored: Scored, path: PathLike, run: Run | None = None) -> None:
     """Write the report, as one file that fetches nothing. Without the run's files, it has no pictures."""
-    if isinstance(scored, Run):  # until commands/score.py has moved
-        scored, run = scored.scored, scored
     views, ranked = declared_views(scored.result), _ranked(scored)
     examples = _worst_and_best(scored, ranked) | _declared_examples(scored, views)
     charts = [*_score_charts(scored.result), *(view for view in views if isinstance(view, Chart) and view.bars)]

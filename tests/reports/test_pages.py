@@ -7,7 +7,9 @@ import pytest
 
 import segdata
 from segdata.builders.imagenet_s.lists import PATHS
+from segdata.common.tables import Crop, Gallery
 from segdata.metrics.base import Outcome
+from segdata.metrics.benchmarks.cracknex import CrackScores
 from segdata.reports.pictures import OUTCOME_SWATCHES
 from tests.making import crack_files, image_bytes, write_tree
 
@@ -117,3 +119,60 @@ def test_pages_of_919_classes_and_noisy_photos_stay_small(browser, tmp_path):
     segdata.show("own", "show.html", "s919", samples=36)
     assert opened(browser, "score.html").locator("svg rect").count() == 920
     assert opened(browser, "show.html").locator(".card").count() == 36
+
+
+def colour_at(page, picture, x, y):
+    script = """([picture, x, y]) => {
+        const image = document.querySelector(`img[alt^='${picture}']`);
+        const pen = new OffscreenCanvas(image.naturalWidth, image.naturalHeight).getContext("2d");
+        pen.drawImage(image, 0, 0);
+        return [...pen.getImageData(x, y, 1, 1).data].slice(0, 3);
+    }"""
+    return np.array(page.evaluate(script, [picture, x, y]))
+
+
+def test_colour_coded_classes_keep_their_colours_and_are_named(browser, tmp_path):
+    """No class is a background here, so class 0 is drawn and counted too."""
+    colours = {"road": (128, 64, 128), "sky": (70, 130, 180), "tree": (107, 142, 35)}
+    labels = segdata.Labels(list(colours), list(colours.values()), ignored=[(0, 0, 0)])
+    mask = np.array([[colours["road"], colours["road"], colours["sky"], (0, 0, 0)]], np.uint8).repeat(32, 0)
+    mask = mask.repeat(32, 1)
+    files = {"test/images/a.png": image_bytes(np.full_like(mask, 200)), "test/masks/a.png": image_bytes(mask)}
+    segdata.prepare("folder", name="streets", source=write_tree(tmp_path, files), labels=labels)
+    page = opened(browser, segdata.show("streets", "streets.html")["html"])
+    assert page.locator(".legend span").all_inner_texts() == ["road", "sky", "ignored"]
+    assert np.abs(colour_at(page, "mask", 16, 16) - colours["road"]).max() < 12
+    cells = [row.split("\t") for row in page.locator("tr").all_inner_texts()]
+    assert cells[:2] == [["Split", "Rows", "Photos", "Masks", "Classes", "Ignored (%)"], ["test", *"1112", "25.00"]]
+    assert cells[3] == ["0", "road", "#804080", "2,048", "66.67"]
+
+
+def test_a_gallery_that_a_group_declares_is_cut_out_of_its_image(browser, tmp_path, monkeypatch):
+    crop = Crop("a", (200, 20, 240, 60), "1,600 pixels")
+    monkeypatch.setattr(CrackScores, "views", lambda *_: [Gallery("Missed", [crop])])
+    reference = np.zeros((300, 300), bool)
+    reference[20:60, 200:240] = True
+    write_tree(tmp_path, {"masks/a.png": image_bytes(reference), "blank/a.png": image_bytes(reference & False)})
+    segdata.score(tmp_path / "blank", references=tmp_path / "masks", metric="cracknex_eval", html="a.html")
+    page = opened(browser, "a.html")
+    page.evaluate("document.images[0].remove()")  # the whole image, among the worst
+    assert "1,600 pixels" in page.inner_text("body") and page.evaluate("document.images[0].naturalWidth") == 88
+    assert np.abs(colour_at(page, "result", 44, 40) - OUTCOME_SWATCHES[Outcome.FALSE_NEGATIVE].colour).max() < 4
+
+
+def test_the_curve_passes_through_the_precision_and_recall_of_each_cut(browser, tmp_path):
+    """Above 0.4, one of the two pixels is found. Below it, both are, and two wrong ones."""
+    write_tree(tmp_path, {"masks/a.png": image_bytes(np.array([[1, 1, 0, 0, 0]], bool))})
+    write_tree(tmp_path, {"soft/a.png": image_bytes(np.array([[255, 100, 100, 100, 0]], np.uint8))})
+    options = {"metric": "cracknex_eval", "scores": "thresholds", "out": "a.json"}
+    segdata.score(tmp_path / "soft", references=tmp_path / "masks", html="a.html", **options)
+    points = opened(browser, "a.html").get_attribute("polyline", "points").split()
+    assert list(dict.fromkeys(points)) == ["300.0,100.0", "150.0,0.0"]
+    segdata.score("a.json", html="saved.html")
+    assert "<polyline" in Path("saved.html").read_text() and "<img" not in Path("saved.html").read_text()
+
+
+def test_show_does_not_overwrite_what_it_reads(tiny):
+    segdata.episodes("tiny", shots=1, out="episodes.json")
+    with pytest.raises(segdata.UsageError, match="one of the inputs"):
+        segdata.show("tiny", "episodes.json", episodes="episodes.json")
