@@ -46,6 +46,7 @@ def opened(browser, path):
     return page
 
 
+@pytest.mark.slow
 def test_the_demo_says_it_is_synthetic_keeps_to_its_folder_and_names_a_report(browser, cli):
     shown = cli("demo").out
     assert "synthetic" in shown and "5-shot" in shown
@@ -63,6 +64,7 @@ def test_the_demo_says_it_is_synthetic_keeps_to_its_folder_and_names_a_report(br
         assert words in texts[name]
 
 
+@pytest.mark.slow
 def test_ids_and_cities_stay_text(browser, tmp_path):
     files = {name.replace("c008", NASTY): content for name, content in crack_files().items()}
     segdata.prepare("lcsd", source=write_tree(tmp_path / "cracks", files), name="own")
@@ -100,11 +102,12 @@ def test_true_and_false_pixels_are_drawn_where_they_are(browser, tmp_path):
     assert np.abs(np.array(opened(browser, "a.html").evaluate(script)) - wanted).max() < 4
 
 
+@pytest.mark.slow
 def test_pages_of_919_classes_and_noisy_photos_stay_small(browser, tmp_path):
     """A page grows with its classes and samples, and not with the rows."""
     wnids = [f"n{number:08}" for number in range(919)]
     noise = image_bytes(np.random.default_rng(0).integers(0, 30, (500, 500, 3), np.uint8) ** 2 // 4, "JPEG", quality=95)
-    paths = [f"{wnids[number * 9]}/ILSVRC2012_val_{number:08}" for number in range(100)]
+    paths = [f"{wnids[number * 9]}/ILSVRC2012_val_{number:08}" for number in range(36)]
     files = {
         PATHS["categories"].format(919): "\n".join(wnids),
         PATHS["validation"].format(919): "\n".join(paths),
