@@ -79,6 +79,7 @@ class MeanIouMetric(ClassMetric):
     NAME = "mean_iou"
     OPTIONS = MeanIouOptions
     SCORES = (MeanIouScores,)
+    REFERENCE_OPTIONS = ("ignore_index", "label_map", "reduce_labels")
     absent = "skip"
 
     def find_labels(self) -> Labels | None:

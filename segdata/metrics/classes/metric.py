@@ -58,7 +58,9 @@ class ClassMetric(Metric):
         self.labels = self.find_labels()
         # The width of the boundary bands as a share of the diagonal, or None if no score needs them.
         self.band_ratio: float | None = None
-        self._references = IdReader(self.labels, self.options.reference_palette, "reference_")
+        # A prepared dataset's masks hold indices, whatever its source stored.
+        stored = self.labels if self.dataset_labels is None else None
+        self._references = IdReader(stored, self.options.reference_palette, "reference_")
         self._predictions = IdReader(self.labels, self.options.palette, are_predictions=True)
         self.matching = self.given_matching() if self.MATCH_METHODS else None
         # Clusters of one class have no boundary between them, so they are joined before the bands are made.
