@@ -15,9 +15,13 @@ from benchmarks.harness import CORES, Bench
 
 CLASSES, IGNORED = 150, 255
 OPTIONS = {"num_classes": CLASSES, "ignore_index": IGNORED}
-# A whole process that scores the pairs in the folder as a tutorial does, in batches, for its peak memory.
+# A whole process that scores the pairs in the folder as a tutorial does, in batches, for its peak memory. Importing
+# `evaluate` takes 300 MB more where it finds transformers and torch, so they are hidden from it.
 _TUTORIAL = """
-import sys
+import importlib.util, sys
+find = importlib.util.find_spec
+importlib.util.find_spec = lambda name, *rest: None if name == "torch" else find(name, *rest)
+sys.modules["transformers"] = None
 from pathlib import Path
 import evaluate, numpy as np, segdata
 from PIL import Image

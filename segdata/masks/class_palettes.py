@@ -10,6 +10,9 @@ from segdata.masks.labels import Labels
 
 def palette_reading(indices: np.ndarray, palette: np.ndarray, labels: Labels | None, given: str | None) -> str | None:
     """One of "index" and "colour", or None if only the option, which is `given`, can tell."""
+    are_colours = labels is not None and labels.are_colours
+    if given is None and not are_colours and len(palette) > 2 and _BIT_PALETTE.tobytes().startswith(palette.tobytes()):
+        return "index"  # the usual case, which needs no look at the pixels
     highest = int(indices.max())
     if highest >= len(palette) or not palette.any():
         return "index"
@@ -19,7 +22,7 @@ def palette_reading(indices: np.ndarray, palette: np.ndarray, labels: Labels | N
     stated = palette[: max(int(np.flatnonzero(palette.any(axis=1))[-1]), highest) + 1]
     if (stated == np.arange(len(stated))[:, None]).all():
         return "index"
-    if labels is not None and labels.are_colours:
+    if labels is not None and are_colours:
         known = {*labels.values, *labels.ignored}
         return "colour" if all(tuple(colour) in known for colour in stated[_used(indices)].tolist()) else None
     if np.array_equal(stated, _BIT_PALETTE[: len(stated)]):
@@ -48,7 +51,8 @@ def _used(indices: np.ndarray) -> np.ndarray:
 def _bit_palette() -> np.ndarray:
     """The usual legend for ids. It deals the bits of an index in turn to red, green and blue, from the top bit down."""
     index = np.arange(256)[:, None]
-    return np.sum([(index >> (3 * turn + np.arange(3)) & 1) << (7 - turn) for turn in range(3)], axis=0)
+    bits = [(index >> (3 * turn + np.arange(3)) & 1) << (7 - turn) for turn in range(3)]
+    return np.sum(bits, axis=0).astype(np.uint8)
 
 
 _BIT_PALETTE = _bit_palette()

@@ -92,7 +92,8 @@ class Labels:
     @property
     def scored(self) -> list[int]:
         """The indices of the classes that are not ignored."""
-        return [index for index, value in enumerate(self.values) if value not in self.ignored]
+        ignored = set(self.ignored)
+        return [index for index, value in enumerate(self.values) if value not in ignored]
 
     @property
     def is_binary(self) -> bool:

@@ -20,8 +20,7 @@ from segdata.metrics.benchmarks.luss_scores import LussScores, scored_counts
 from segdata.metrics.benchmarks.luss_sums import IGNORE
 from segdata.metrics.classes.matching import Matching
 from segdata.metrics.classes.metric import ClassFileOptions, ClassMetric, MatchOptions
-from segdata.metrics.classes.pair_counts import Confusion, PairCounts, renumbered
-from segdata.metrics.classes.views import commonest_confusions
+from segdata.metrics.classes.pair_counts import PairCounts, renumbered
 from segdata.metrics.groups import Pair
 from segdata.metrics.rows import Finished, Row
 from segdata.options import option
@@ -152,10 +151,6 @@ class LussMetric(ClassMetric):
             ids = new_ids(matching, classes)
             run.rows = [replace(row, counts=renumbered(row.counts, ids), held=row.held | {"ids": ids}) for row in rows]
             run.details["match"] = matching.as_dict()
-            counts = counts._replace(prediction=ids[counts.prediction])
-        scored = counts.reference != IGNORE
-        confusion = Confusion.summed(counts.reference[scored], counts.prediction[scored], counts.pixels[scored])
-        run.details["confusions"] = commonest_confusions(confusion, classes + 1)
         return run
 
     def classes(self, pair: Pair, row: Row | None = None) -> tuple[np.ndarray, np.ndarray]:

@@ -9,8 +9,8 @@ from segdata.common.tables import Bar, Chart, Table, View, percent
 from segdata.metrics.arithmetic import ratio
 from segdata.metrics.benchmarks import luss_sums
 from segdata.metrics.classes.class_sums import mean_with_zeros, units_per_class
-from segdata.metrics.classes.pair_counts import PairCounts
-from segdata.metrics.classes.views import class_names, class_views
+from segdata.metrics.classes.pair_counts import Confusion, PairCounts
+from segdata.metrics.classes.views import class_names, class_views, commonest_confusions
 from segdata.metrics.groups import Result, ScoreGroup
 from segdata.metrics.rows import Row
 
@@ -79,10 +79,12 @@ class LussScores(ScoreGroup):
         sums = luss_sums.whole_and_bands(luss_sums.class_totals(counts, len(labels)))[0]
         ious, scored = np.nan_to_num(sums.iou()).tolist(), set(labels.scored)
         held = int(np.count_nonzero(sums.reference))
+        confusion = Confusion.summed(counts.reference, counts.prediction, counts.pixels)
         return {
             "per_class_iou": [iou if index in scored else None for index, iou in enumerate(ious)],
             "absent_classes": len(scored) - held,
             "miou_ceiling": held / len(scored),
+            "confusions": commonest_confusions(confusion, len(labels)),
             **luss_sums.scores_by_size(counts, len(labels)),
         }
 

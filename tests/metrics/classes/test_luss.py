@@ -214,3 +214,39 @@ def test_options_that_would_give_a_wrong_number_are_refused(load):
     with pytest.raises(segdata.DataError, match="8-bit grey"):
         load("s300").compute(**narrow)
     assert load("s300", eight_bit=True).compute(**narrow)["per_class_iou"][1] == 0.5
+
+
+def test_the_result_says_how_many_classes_are_absent_and_what_the_ceiling_is(folders, cli):
+    printed = cli("score", folders / "predictions", *against(folders, 23)).json
+    assert (printed["miou"], printed["miou_ceiling"], printed["absent_classes"]) == (0.25, 0.25, 18)
+    text = cli("score", folders / "predictions", *against(folders, 23)[:-1]).out
+    assert "Absent classes: 18 of 24" in text and "at most 25.00" in text
+
+
+def test_scores_by_group_leave_absent_classes_out(load):
+    masks = [[[0, 1]], [[0, 2]]]
+    found = load(num_classes=9).compute(predictions=masks, references=masks, groups=["a", "b"])
+    assert found["miou"] == pytest.approx(0.3)
+    assert {group["miou"] for group in found["per_group"].values()} == {1}
+    assert found["per_group"]["a"]["boundary_miou_without_other"] == 1
+
+
+def test_ignoring_class_0_leaves_it_out_of_the_mean_and_shows_in_the_signature(load, tmp_path):
+    masks = {"predictions": [[[1, 1, 2]]], "references": [[[0, 1, 2]]], "ids": ["a"]}
+    found = load(num_classes=2, ignore_index=0).compute(**masks, out=tmp_path / "a.json")
+    assert (found["miou"], found["per_class_iou"], found["absent_classes"]) == (1, [None, 1, 1], 0)
+    assert "ignore_index=0" in found["signature"]
+    assert segdata.compare(tmp_path / "a.json", tmp_path / "a.json")["miou"]["a"] == 1
+    assert "ignore_index" not in load(num_classes=2, ignore_index=255).compute(**masks)["signature"]
+
+
+def test_ignoring_all_the_foreground_is_refused(load):
+    with pytest.raises(segdata.DataError, match="without any foreground"):
+        load(num_classes=1, ignore_index=255).compute(predictions=[[[0, 0]]], references=[[[0, 255]]])
+    with pytest.raises(segdata.UsageError, match="one class"):
+        load(num_classes=1, ignore_index=0)
+
+
+def test_invalid_pixels_are_ignored_in_a_reference_and_are_other_in_a_prediction(load):
+    found = load(num_classes=1).compute(predictions=[[[np.nan, 1, 1]]], references=[[[0, 1, np.nan]]])
+    assert found["per_class_iou"] == [1, 1]

@@ -1,0 +1,83 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import segdata
+from segdata.masks.label_files import read_labels
+
+SETS = ["ade20k", "cityscapes", "cocostuff", "loveda"]
+
+
+def scene(random, classes, shape=(8, 8), size=4):
+    """Blocks of class indices, of which the low ones are the commonest, as in real sets."""
+    odds = 1 / np.arange(1, classes + 1) ** random.uniform(0, 2)
+    return random.choice(classes, shape, p=odds / odds.sum()).repeat(size, 0).repeat(size, 1)
+
+
+def spoiled(random, truth, classes, share):
+    return np.where(random.random(truth.shape) < share, random.integers(0, classes, truth.shape), truth)
+
+
+BAD_MODELS = {
+    "one class everywhere": lambda random, truth, classes: np.full_like(truth, random.integers(min(classes, 4))),
+    "noise": lambda random, truth, classes: spoiled(random, truth, classes, 1),
+    "nearly noise": lambda random, truth, classes: spoiled(random, truth, classes, 0.95),
+    "the usual classes, anywhere": lambda random, truth, classes: scene(random, classes, truth.shape, 1),
+    "right regions, any names": lambda random, truth, classes: random.integers(0, classes, classes)[truth],
+    "right regions, common names": lambda random, truth, classes: scene(random, classes, (1, classes), 1)[0][truth],
+}
+
+
+@settings(max_examples=250)
+@given(st.integers(0, 2**32), st.sampled_from([*SETS, 2, 3, 21]), st.sampled_from(list(BAD_MODELS)), st.integers(1, 8))
+def test_an_honestly_bad_model_is_never_refused(semantic, seed, labels, model, side):
+    random = np.random.default_rng(seed)
+    ids = np.array(read_labels(labels).values if labels in SETS else range(labels))
+    truth = scene(random, len(ids), (side, side))
+    guess = BAD_MODELS[model](random, truth, len(ids))
+    found = semantic([guess], [ids[truth]], **{"labels" if labels in SETS else "num_classes": labels})
+    assert found["pixel_accuracy"] == (guess == truth).mean()
+
+
+@pytest.mark.parametrize("errors", [0, 0.6])
+@pytest.mark.parametrize("name", SETS)
+def test_stored_ids_for_indices_are_refused_and_the_advice_gives_the_score(semantic, name, errors):
+    random, ids = np.random.default_rng(0), np.array(read_labels(name).values)
+    truth = random.integers(0, len(ids), (20, 20)).repeat(6, 0).repeat(6, 1)
+    guess = spoiled(random, truth, len(ids), errors)
+    metric = semantic.load(labels=name)
+    metric.add(prediction=ids[guess], reference=ids[truth])
+    with pytest.raises(segdata.DataError, match='`prediction_ids` as "stored"'):
+        metric.compute()
+    assert metric.compute(prediction_ids="stored")["pixel_accuracy"] == (guess == truth).mean()
+
+
+TRUTH = np.arange(8).repeat(200).reshape(40, 40)
+
+
+@pytest.mark.parametrize(
+    ("guess", "truth", "given", "advice"),
+    [
+        (TRUTH, TRUTH + 1, {}, {"reduce_zero_label": True}),
+        (TRUTH, TRUTH + 1, {"ignore_index": 0}, {"reduce_zero_label": True}),
+        (TRUTH + 1, TRUTH + 1, {"reduce_zero_label": True}, {"prediction_ids": "stored"}),
+        (TRUTH, np.where(np.eye(40), 255, TRUTH), {"reduce_zero_label": True}, {"reference_ids": "index"}),
+        (TRUTH + 1, TRUTH, {}, {"reduce_zero_label": True, "reference_ids": "index", "prediction_ids": "stored"}),
+    ],
+)
+def test_a_shift_by_one_is_refused_until_an_option_settles_it(semantic, guess, truth, given, advice):
+    with pytest.raises(segdata.DataError) as refusal:
+        semantic([guess], [truth], num_classes=20, **given)
+    assert all(f"`{name}`" in str(refusal.value).splitlines()[1] for name in advice)
+    assert semantic([guess], [truth], num_classes=20, **given, **advice)["miou"] == 1
+    assert semantic([guess], [truth], num_classes=20, **given, prediction_ids="index")["miou"] == 0
+
+
+def test_saying_that_the_zero_label_is_not_reduced_settles_it_too(semantic):
+    assert semantic([TRUTH], [TRUTH + 1], num_classes=20, reduce_zero_label=False)["miou"] == 0
+
+
+def test_a_shift_that_two_classes_suggest_is_only_a_caveat(semantic):
+    found = semantic([TRUTH % 2], [TRUTH % 2 + 1], num_classes=3)
+    assert found["miou"] == 0 and "`reduce_zero_label`" in found["caveats"][0]
