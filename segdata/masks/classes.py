@@ -1,6 +1,6 @@
 """Masks of classes as a prepared dataset holds them: the index of each pixel's class."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import cast
@@ -23,7 +23,7 @@ class ClassMask:
 
     # HxW: uint8 or uint16.
     values: np.ndarray
-    # The form of the file, for `ClassRule.check_marks`.
+    # The form of the file, for `ClassRule.check_dataset`.
     mark: str | None = None
 
     def distinct(self) -> np.ndarray:
@@ -43,21 +43,11 @@ class ClassMask:
     def dense(self) -> np.ndarray:
         return self.values
 
-    def lengths(self) -> np.ndarray:
-        return np.diff(self._runs >> 16, append=self.values.size)
-
-    @property
-    def labels(self) -> np.ndarray:
-        return self._runs & MAX_ID
-
     @cached_property
     def _runs(self) -> np.ndarray:
         from segdata.masks.scanning import find_runs
 
         return find_runs(self.values)
-
-
-Runs = ClassMask
 
 
 def encode_luss(ids: np.ndarray) -> bytes:
@@ -115,15 +105,15 @@ class ClassRule:
             )
         return ClassMask(looked_up(self._indices, ids.values), ids.mark)
 
-    def read(self, mask: Mask) -> ClassMask:
-        return ClassMask(IdReader().read(mask).values)
-
-    def read_reference(self, mask: Mask) -> ClassMask:
-        if self.labels == Labels.numbered(len(self.labels)):
-            return ClassRule(Labels(self.labels.names, ignored=[1000], ignore_index=1000)).indices(mask)
-        return self.indices(mask)
+    def check_dataset(self, marks: Mapping[str, Iterable[tuple[str, str | None]]]) -> None:
+        """Refuse a split whose ids above 255 may have wrapped. `marks` has (file, mark) for each split's masks."""
+        if self.eight_bit or self.labels.are_colours:
+            return
+        for of_split in marks.values():
+            check_eight_bit(of_split, "masks", cast(int, max(self.labels.values)))
 
     def check_marks(self, marks: Iterable[tuple[str, str | None]], kind: str) -> None:
-        """Refuse a set of masks, given as (name, mark), in which ids above 255 may have wrapped."""
-        if not self.eight_bit and not self.labels.are_colours:
-            check_eight_bit(marks, kind, cast(int, max(self.labels.values)))
+        self.check_dataset({kind: marks})
+
+    def read(self, mask: Mask) -> ClassMask:
+        return ClassMask(IdReader().read(mask).values)

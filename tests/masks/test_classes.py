@@ -176,6 +176,6 @@ def test_labels_that_ignore_every_other_id_still_refuse_train_ids():
 def test_a_set_of_8_bit_masks_cannot_hold_more_classes():
     marks = [("a", read(SMALL).mark), ("b", read(np.zeros((2, 2), int)).mark)]
     with pytest.raises(segdata.DataError, match="`eight_bit`"):
-        ClassRule(WIDE).check_marks(marks, "masks")
-    ClassRule(WIDE, eight_bit=True).check_marks(marks, "masks")
-    ClassRule(WIDE).check_marks([*marks, ("c", read(IDS).mark)], "masks")
+        ClassRule(WIDE).check_dataset({"train": marks})
+    ClassRule(WIDE, eight_bit=True).check_dataset({"train": marks})
+    ClassRule(WIDE).check_dataset({"train": [*marks, ("c", read(IDS).mark)]})

@@ -20,7 +20,7 @@ from segdata.metrics.benchmarks.luss_scores import LussScores, scored_counts
 from segdata.metrics.benchmarks.luss_sums import IGNORE
 from segdata.metrics.classes.matching import Matching
 from segdata.metrics.classes.metric import ClassFileOptions, ClassMetric, MatchOptions
-from segdata.metrics.classes.pair_counts import PairCounts, renumbered
+from segdata.metrics.classes.pair_counts import PairCounts, with_new_ids
 from segdata.metrics.groups import Pair
 from segdata.metrics.rows import Finished, Row
 from segdata.options import option
@@ -149,14 +149,14 @@ class LussMetric(ClassMetric):
         if matching is not None:
             self.save_matching(matching)
             ids = new_ids(matching, classes)
-            run.rows = [replace(row, counts=renumbered(row.counts, ids), held=row.held | {"ids": ids}) for row in rows]
+            run.rows = [with_new_ids(row, ids) for row in rows]
             run.details["match"] = matching.as_dict()
         return run
 
     def classes(self, pair: Pair, row: Row | None = None) -> tuple[np.ndarray, np.ndarray]:
         classes, prediction = len(self._known()), pair.prediction.values.astype(np.int32)
-        if row is not None and "ids" in row.held:
-            prediction = row.held["ids"][prediction]
+        if row is not None and "new_ids" in row.held:
+            prediction = row.held["new_ids"][prediction]
         elif self.matching is not None:
             prediction = new_ids(self.matching, classes - 1)[prediction]
         return np.where(prediction < classes, prediction, IGNORED), self._classes.take(pair.reference.values)

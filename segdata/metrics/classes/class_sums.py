@@ -12,6 +12,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from segdata.metrics.arithmetic import plain_number, ratio
+from segdata.metrics.classes.mix_ups import Reading
 from segdata.metrics.groups import ScoreGroup
 from segdata.metrics.rows import Row
 
@@ -69,14 +70,12 @@ def units_per_class(reference_pixels: Any) -> float:
     return units[units > 0].mean() if units.any() else np.inf
 
 
-def summed_by_class(
-    row: Row, reference_classes: np.ndarray, predicted_classes: np.ndarray, classes: int, has_bands: bool
-) -> Row:
-    """The finished row of one that counts ids. The two arrays give the class of each id, and the row holds them."""
+def summed_by_class(row: Row, reading: Reading, classes: int, has_bands: bool) -> Row:
+    """The finished row of one that counts ids. It holds the reading, for the pictures in a report."""
     from segdata.metrics.classes.summing import sum_by_class
 
-    sums = sum_by_class(row.counts.reshape(-1), reference_classes, predicted_classes, classes, has_bands)
-    return replace(row, counts=sums, held=row.held | {"classes": (predicted_classes, reference_classes)})
+    sums = sum_by_class(row.counts.reshape(-1), *reading, classes, has_bands)
+    return replace(row, counts=sums, held=row.held | {"reading": reading})
 
 
 def stacked(rows: Sequence[Row], columns: slice) -> tuple[np.ndarray, np.ndarray, ClassSums]:

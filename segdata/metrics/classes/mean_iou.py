@@ -106,7 +106,7 @@ class MeanIouMetric(ClassMetric):
             raise DataError(f"{faults[0]} `num_labels` and `reduce_labels` decide the classes.")
         if faults := numbering.prediction_faults(rows, confusion, reading):
             raise DataError(f"Some predictions hold an id past the {len(labels):,} of `num_labels`:{listing(faults)}")
-        finished = [summed_by_class(row, *reading, len(labels), has_bands=False) for row in rows]
+        finished = [summed_by_class(row, reading, len(labels), has_bands=False) for row in rows]
         confusions = commonest_confusions(reading.by_class(confusion, len(labels)), len(labels))
         return Finished(finished, details={"confusions": confusions}, caveats=self._doubts(confusion, reading))
 

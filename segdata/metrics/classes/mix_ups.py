@@ -73,7 +73,9 @@ def weigh(confusion: Confusion, current: Reading, other: Reading, classes: int) 
         return None
     voters = len(ballots.pixels)
     log_chance = math.log(math.comb(voters, votes)) - votes * math.log(classes)
-    fits_closely = votes >= max(_FEWEST_CLASSES, voters / 2) and right_then >= max(_CLOSE_FIT * pixels, _FEWEST_PIXELS)
+    fits_closely = votes >= max(_CLOSE_FIT * voters, _FEWEST_CLASSES) and right_then >= max(
+        _CLOSE_FIT * pixels, _FEWEST_PIXELS
+    )
     return Evidence(other.accuracy(confusion), fits_closely or log_chance < math.log(_CHANCE))
 
 

@@ -7,9 +7,12 @@ A mask's *band* is the pixels near a boundary, and its *interior* is the others.
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+
+from segdata.metrics.rows import Row
 
 _REFERENCE_SHIFT, _PREDICTION_SHIFT = 20, 2
 _PREDICTION_BITS = 2**18 - 1
@@ -101,12 +104,12 @@ def count_ids(prediction: np.ndarray, reference: np.ndarray, band_ratio: float |
     return counts if len(counts) else _count_by_sorting(prediction, reference, interiors)
 
 
-def renumbered(counts: np.ndarray, new_ids: np.ndarray) -> np.ndarray:
+def with_new_ids(row: Row, new_ids: np.ndarray) -> Row:
     """With each predicted id i as new_ids[i]. The bands hold only if no two ids that touch become one."""
-    old = counts[:, 0] >> _PREDICTION_SHIFT & _PREDICTION_BITS
-    changed = counts.copy()
-    changed[:, 0] += (new_ids[old] - old) << _PREDICTION_SHIFT
-    return changed
+    old = row.counts[:, 0] >> _PREDICTION_SHIFT & _PREDICTION_BITS
+    counts = row.counts.copy()
+    counts[:, 0] += (new_ids[old] - old) << _PREDICTION_SHIFT
+    return replace(row, counts=counts, held=row.held | {"new_ids": new_ids})
 
 
 def _count_by_sorting(prediction: np.ndarray, reference: np.ndarray, interiors: list[np.ndarray]) -> np.ndarray:

@@ -21,7 +21,7 @@ from segdata.metrics.classes.matching import Matching, match_by_pixels
 from segdata.metrics.classes.metric import ClassFileOptions, ClassMetric, MatchOptions
 from segdata.metrics.classes.mix_ups import Reading
 from segdata.metrics.classes.numbering import ID_KINDS, Numbering
-from segdata.metrics.classes.pair_counts import Confusion
+from segdata.metrics.classes.pair_counts import Confusion, with_new_ids
 from segdata.metrics.classes.standard_scores import StandardScores
 from segdata.metrics.classes.views import commonest_confusions
 from segdata.metrics.groups import Pair
@@ -112,6 +112,7 @@ class SemanticMetric(ClassMetric):
 
     def finish(self, rows: list[Row]) -> Finished:
         labels = self._known().labels()
+        rows = _with_black_settled(rows, labels)
         confusion = Confusion.of([row.counts for row in rows])
         reading, run = self._known().reading(), Finished(rows)
         highest_id = len(labels) - 1 if labels.are_colours else cast(int, max(labels.values))
@@ -132,10 +133,7 @@ class SemanticMetric(ClassMetric):
         if matching:
             self.save_matching(matching)
 
-        run.rows = [
-            summed_by_class(row, reading.references, predicted, len(labels), self.band_ratio is not None)
-            for row, predicted in zip(rows, _predicted_classes(rows, reading, labels), strict=True)
-        ]
+        run.rows = [summed_by_class(row, reading, len(labels), self.band_ratio is not None) for row in rows]
         run.details["confusions"] = commonest_confusions(reading.by_class(confusion, len(labels)), len(labels))
         if self.options.labels is not None:
             run.details["class_names"] = list(labels.names)
@@ -143,7 +141,8 @@ class SemanticMetric(ClassMetric):
 
     def classes(self, pair: Pair, row: Row | None = None) -> tuple[np.ndarray, np.ndarray]:
         if row is not None:
-            predictions, references = row.held["classes"]
+            references, predictions = row.held["reading"]
+            predictions = predictions[row.held.get("new_ids", slice(None))]
         else:
             references, predictions = self._known().reading()
             if self.options.match in self.MATCH_METHODS:
@@ -247,10 +246,10 @@ def _without_unscored(classes: np.ndarray, labels: Labels) -> np.ndarray:
     return np.where((classes >= 0) & ~np.isin(classes, labels.scored), np.int32(IGNORED), classes)
 
 
-def _predicted_classes(rows: list[Row], reading: Reading, labels: Labels) -> list[np.ndarray]:
-    """The class of each predicted id, for each row. A file that could be colours or ids is as the run's others are."""
+def _with_black_settled(rows: list[Row], labels: Labels) -> list[Row]:
+    """A prediction that could be colours or R + 256*G, as an all-black one can, is what the run's others are."""
     marks = {row.prediction_encoding for row in rows}
     if COLOUR_OR_ID not in marks or COLOUR_CODED in marks or RGB not in marks:
-        return [reading.predictions] * len(rows)
-    as_ids = reading.predictions[as_packed_ids(labels)]
-    return [as_ids if row.prediction_encoding == COLOUR_OR_ID else reading.predictions for row in rows]
+        return rows
+    ids = as_packed_ids(labels)
+    return [with_new_ids(row, ids) if row.prediction_encoding == COLOUR_OR_ID else row for row in rows]

@@ -49,6 +49,7 @@ def test_the_authors_numbers_come_out_of_both_fronts(real_data, cli, load, name)
     assert metric.compute(intervals=True).items() <= printed.items()
 
 
+@pytest.mark.slow
 def test_fitting_undoes_a_renumbering_and_so_does_the_saved_file(real_data, cli, load, tmp_path):
     folder = real_data / "luss/coco"
     shifted = np.append(0, np.roll(np.arange(1, 81), 7))
@@ -75,6 +76,7 @@ def test_fitting_undoes_a_renumbering_and_so_does_the_saved_file(real_data, cli,
     )
 
 
+@pytest.mark.slow
 def test_the_real_submission_is_read_with_its_own_matching(real_data, tmp_path):
     wnids = (real_data / "imagenet_s_lists/categories/ImageNetS_categories_im50.txt").read_text().split()
     submission = real_data / "luss/pass_s50/test.zip"

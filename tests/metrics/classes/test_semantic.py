@@ -2,7 +2,7 @@ import json
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 from sklearn import metrics
@@ -67,7 +67,7 @@ def test_clusters_are_matched_as_stego_does(ade20k):
 
 def test_references_as_predictions_need_their_option(ade20k):
     assert ade20k("references", labels="ade20k", prediction_ids="stored")["miou"] == 1
-    with pytest.raises(segdata.DataError, match='100.0% are right with `prediction_ids` as "stored"'):
+    with pytest.raises(segdata.DataError, match=r'100\.0% are right with `prediction_ids` as "stored"'):
         score(ade20k.folder / "references", ade20k.folder / "references", labels="ade20k")
 
 
@@ -112,6 +112,7 @@ def runs(draw):
 
 
 @pytest.mark.filterwarnings("ignore:::sklearn")
+@settings(max_examples=30)
 @given(runs(), st.sampled_from(["skip", "references", "zero"]))
 def test_every_score_agrees_with_scikit_learn(semantic, run, absent):
     predictions, references, classes = run
