@@ -77,7 +77,7 @@ def audit(
     with Sources([target for target in targets if target not in names]) as sources:
         prepared = [open_prepared(name, config) for name in names]
         subjects = _subjects(prepared, sources)
-        stored_files = [path for data in prepared for path in data.folder.rglob("*")]
+        stored_files = [path for data in prepared for path in data.files()]
         check_outputs(outputs, [*sources.scanned, *stored_files])
         split = _split_to_list(subjects, leaked_split) if leaked_ids is not None else None
         not_searched = _not_searched(subjects, views, edges)
@@ -125,6 +125,8 @@ def _subjects(prepared: Sequence[Prepared], sources: Sources) -> list[Subject]:
     subjects = []
     for data in prepared:
         subjects.append(stored_subject(data, prefix=f"{data.name}/" if len(prepared) > 1 else ""))
+        if stale := data.stale_warning():
+            subjects[-1].notes.append(stale)
         if os.path.exists(data.name):
             subjects[-1].notes.append(f"{data.name} is the prepared dataset. For the folder, give ./{data.name}.")
     if len(sources.paths) == 1 and not prepared:

@@ -30,7 +30,6 @@ _BLANK_COVERAGE = 0.02
 _LARGE_GROUP = 8
 _BATCH = 128
 _CHECKED_SIDE = 128
-_EXACT = 0.97
 _UNCHECKED, _FALSE, _LIKELY, _SURE = range(4)
 
 Loader = Callable[[int], ImageData]
@@ -128,25 +127,28 @@ def _without_false_alarms(matches: _Matches, count: int, load: Loader, workers: 
         stamped = among_false_pairs(count, places[verdicts == _FALSE], places[verdicts == _LIKELY])[places].any(axis=1)
         standing = np.flatnonzero((verdicts != _FALSE) & ~((verdicts == _LIKELY) & stamped))
         listed = standing[_worth_listing(matches.rows(standing), count)]
-        in_doubt = stamped | (matches.scores < SURELY_SAME_PICTURE)
-        unchecked = listed[(verdicts[listed] == _UNCHECKED) & in_doubt[listed]]
+        unchecked = listed[verdicts[listed] == _UNCHECKED]
+        if not stamped.any():  # where there are stamps, two all but blank pictures can have one thumbnail
+            unchecked = unchecked[matches.scores[unchecked] < SURELY_SAME_PICTURE]
         if not len(unchecked):
             return matches.rows(standing)
-        first, second, poses, _ = (column.tolist() for column in matches.rows(unchecked))
-        pairs = zip(map(load, first), map(load, second), poses, strict=True)
+        first, second, poses, scores = (column.tolist() for column in matches.rows(unchecked))
+        pairs = zip(map(load, first), map(load, second), poses, scores, strict=True)
         verdicts[unchecked] = list(workers.map(_check_aligned, pairs, "Checking likely copies", len(unchecked)))
 
 
-def _check_aligned(pair: tuple[ImageData, ImageData, int]) -> int:
+def _check_aligned(pair: tuple[ImageData, ImageData, int, float]) -> int:
     # SciPy's filters take longer to import than a small audit takes.
     from segdata.leaks.agreement import agreement_of_copies
 
-    first, second = read_grey(pair[0], _CHECKED_SIDE), read_grey(pair[1], _CHECKED_SIDE)
+    first_picture, second_picture, pose, score = pair
+    first, second = read_grey(first_picture, _CHECKED_SIDE), read_grey(second_picture, _CHECKED_SIDE)
     side = min(_CHECKED_SIDE, max(first.size), max(second.size))
-    turned = posed(first.stretched((side, side))[None], pair[2])[0]
+    turned = posed(first.stretched((side, side))[None], pose)[0]
     agreed = agreement_of_copies(turned, second.stretched((side, side)))
-    # Two copies of a regular pattern agree at other shifts too, and are told by agreeing to the last detail.
-    if not (agreed.convinces() or agreed.nearly_all >= _EXACT):
+    # Two copies of a regular pattern agree at other shifts too, and are told by how closely they agree.
+    is_close = score >= SURELY_SAME_PICTURE and agreed.nearly_all >= 0.8
+    if not (agreed.convinces() or is_close):
         return _FALSE
     return _SURE if agreed.holds_throughout else _LIKELY
 

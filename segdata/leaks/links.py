@@ -1,8 +1,4 @@
-"""The evidence in the pixels that two pictures belong together: what both audits and splits rest on.
-
-summaries = list(workers.map(summarise, pictures))
-groups = connect(len(summaries), links_for_split(summaries, workers).pairs())
-"""
+"""The evidence in the pixels that two pictures belong together: what both audits and splits rest on."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -58,14 +54,12 @@ class Link(NamedTuple):
 class Links:
     """What was found, and the kinds that were `searched`.
 
-    `blank` lists the pictures with too little detail to match anything but an identical file, and `near_edges`
-    the pairs whose edges fell just short of a match.
+    `blank` lists the pictures with too little detail to match anything but an identical file.
     """
 
     links: list[Link]
     searched: list[str]
     blank: list[int] = field(default_factory=list)
-    near_edges: list[tuple[int, int]] = field(default_factory=list)
 
     def pairs(self, *kinds: str) -> list[tuple[int, int]]:
         """The linked places, of these kinds or of all."""
@@ -97,18 +91,6 @@ def summarise(picture: ImageData, views: bool | None = None, edges: TileEdges | 
     return Summary(fingerprint(picture, None if grey.box else grey), describe(grey), edges)
 
 
-def links_for_split(summaries: Sequence[Summary], workers: Workers) -> Links:
-    """The links that a split must not cut. It takes weaker evidence than an audit, and the order has no effect."""
-    order = sorted(range(len(summaries)), key=lambda place: summaries[place].fingerprint.digest)
-    found = find_links((summaries[place] for place in order), workers, lenient=True)
-    return Links(
-        links=[link._replace(first=order[link.first], second=order[link.second]) for link in found.links],
-        searched=found.searched,
-        blank=sorted(order[place] for place in found.blank),
-        near_edges=[(order[first], order[second]) for first, second in found.near_edges],
-    )
-
-
 def find_links(
     summaries: Iterable[Summary],
     workers: Workers,
@@ -119,6 +101,7 @@ def find_links(
 ) -> Links:
     """Copies, and overlapping views and matching edges if every summary has what they need.
 
+    A split is `lenient`: it takes weaker evidence than an audit does.
     `splits` names each picture's split, and is read once the summaries are through. `load` gives a picture again
     by its place, so that a weak likeness of thumbnails can be checked on more pixels.
     """
@@ -138,10 +121,8 @@ def find_links(
         found.links += _view_links(features, found, splits, workers, lenient)
     if edges and None not in edges:
         found.searched.append("matching_edges")
-        matches = match_edges(edges)
         evidence = "an edge of one continues in the other"
-        found.links += [Link("matching_edges", first, second, evidence) for first, second in matches.links.tolist()]
-        found.near_edges = [(first, second) for first, second in matches.near.tolist()]
+        found.links += [Link("matching_edges", a, b, evidence) for a, b in match_edges(edges).links.tolist()]
     return found
 
 

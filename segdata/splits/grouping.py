@@ -9,6 +9,7 @@ import numpy as np
 from segdata.common.components import connect
 from segdata.leaks.ground import EARTH_KM, areas_by_distance, ground_pairs
 from segdata.splits.cities import spelling_key
+from segdata.splits.whole_groups import SPLITS
 
 # West, south, east and north in degrees, by row id. None for a row without coordinates.
 Boxes = Mapping[str, Sequence[float] | None]
@@ -95,6 +96,8 @@ class PixelLinks:
     # Continues "linked by".
     searched: str
     doubtful: list[tuple[int, int]] = field(default_factory=list)
+    # The places of tiles whose mosaic looks incomplete.
+    suspect: list[int] = field(default_factory=list)
 
 
 def by_scenes(links: PixelLinks) -> Grouping:
@@ -104,6 +107,7 @@ def by_scenes(links: PixelLinks) -> Grouping:
 
 
 def by_linked_tiles(links: PixelLinks, test_share: float) -> Grouping:
+    """Linked tiles form an area. Only the areas that look whole may be held out."""
     ids = links.ids
     areas = _named("area", ids, connect(len(ids), links.pairs), links.keys)
     sizes = Counter(areas.values())
@@ -113,6 +117,9 @@ def by_linked_tiles(links: PixelLinks, test_share: float) -> Grouping:
     typical = np.median([sizes[area] for area in areas.values()])
     large = min(typical, test_share * len(ids) / 2) / 2
     sound = [area for area, size in sizes.items() if size >= large and link_counts[area] >= size]
+    suspect = {areas[ids[place]] for place in links.suspect}
+    if len(set(sound) - suspect) >= len(SPLITS):
+        sound = [area for area in sound if area not in suspect]
     evidence = f"{len(sizes):,} areas of tiles linked by {links.searched} ({len(links.pairs):,} links)"
     doubtful = sorted((ids[first], ids[second]) for first, second in links.doubtful)
     return Grouping("area", evidence, areas, eligible=sound, doubtful=doubtful)
