@@ -27,7 +27,7 @@ class Units:
         self.seeds: list[SeedSums] = []
         for seed in sorted(set(seeds)):
             places = np.flatnonzero(seeds == seed)
-            statistics = group.statistics([rows[place] for place in places])
+            statistics = group.statistics([rows[place] for place in places.tolist()])
             by_unit = _sum_by_unit(statistics, numbers[places], self.count)
             self.seeds.append(SeedSums(by_unit, np.asarray(by_unit.sum(axis=0), float)))
 
