@@ -15,6 +15,8 @@ class Fault(NamedTuple):
     # The pair or the file at fault, and a sentence about it that does not hold that name.
     name: str
     cause: str
+    # What to call it in a list of others, such as a file's name without its folders.
+    short_name: str | None = None
 
 
 def describe_faults(faults: Sequence[Fault], joiner: str = " ") -> str:
@@ -26,7 +28,7 @@ def describe_faults(faults: Sequence[Fault], joiner: str = " ") -> str:
     for first, *others in by_cause.values():
         line = f"{first.name}{joiner}{first.cause}"
         if others:
-            names = [fault.name for fault in others[:_NAMES_SHOWN]]
+            names = [fault.short_name or fault.name for fault in others[:_NAMES_SHOWN]]
             if len(others) > _NAMES_SHOWN:
                 names.append("...")
             line += f"\n    Likewise {len(others):,} more: {', '.join(names)}"

@@ -52,7 +52,7 @@ class FileCounter:
                     by_target[target] = self.read(reference, target)
                 row = count_pair(self.metric, entry, by_target[target], entry.path)
             except DataError as error:
-                faults.append(Fault(str(error.file), error.cause))
+                faults.append(Fault(str(error.file), error.cause, str(error.file).rpartition("/")[2]))
                 continue
             row.id, row.group, row.unit = reference.id, reference.group, reference.unit
             row.name, row.episode = entry.path, tag

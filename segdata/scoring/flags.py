@@ -1,6 +1,7 @@
 """Which metric a command line means, so that only its options become flags and show in --help."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from segdata.errors import SegdataError
@@ -8,8 +9,7 @@ from segdata.files.text import parse_json
 from segdata.files.tree import read_file
 from segdata.metrics.plugins import groups_that_fit
 from segdata.metrics.registry import find_metric, metric_names
-from segdata.opening import find_prepared
-from segdata.preparing.registry import find_builder
+from segdata.opening import metric_of
 from segdata.sampling.episode_set import CLASS_METRIC
 
 
@@ -29,26 +29,21 @@ def metric_flags(given: Mapping[str, Any]) -> dict[str, type]:
 
 
 def _metrics_meant(given: Mapping[str, Any]) -> list[str]:
-    if "metric" in given:
-        return [given["metric"]]
-    try:
-        if "episodes" in given:
-            return [_metric_of_episodes(given["episodes"])]
-        if "dataset" in given:
-            return [_metric_of_dataset(given["dataset"], given.get("config"))]
-    except (SegdataError, LookupError, TypeError, AttributeError):
-        pass  # the command itself says what is wrong
+    name = given.get("metric")
+    # The command itself says what is wrong with a dataset or a file of episodes.
+    with suppress(SegdataError, LookupError, TypeError, AttributeError):
+        if name is None and "episodes" in given:
+            name = _metric_of_episodes(given["episodes"])
+        elif name is None and "dataset" in given:
+            name = metric_of(given["dataset"], given.get("config"))
+    if name is not None:
+        return [name]
     # With nothing named, --help lists no metric's flags. A real call accepts them all, so that what it lacks is said.
     return [] if "help" in given else metric_names()
 
 
-def _metric_of_dataset(dataset: str, config: str | None) -> str:
-    data = find_prepared(dataset, config)
-    return data.record.scoring.metric if data else find_builder(dataset).METRIC
-
-
-def _metric_of_episodes(path: str) -> str:
+def _metric_of_episodes(path: str) -> str | None:
     held = parse_json(read_file(path), path)
     if held["episodes"][0].get("target") is not None:
         return CLASS_METRIC
-    return _metric_of_dataset(held["dataset"], held["config"])
+    return metric_of(held["dataset"], held["config"])

@@ -70,15 +70,18 @@ class References:
         return replace(self, provenance=provenance, wanted={id_: self.wanted[id_] for id_ in sorted(ids)})
 
 
-def chosen_ids(known: Collection[str], subset: Any, exclude: Any) -> set[str]:
-    """The ids in `subset` (or all, if that is None) that are not in `exclude`. Each gives ids, or files of them."""
+def chosen_ids(known: Collection[str], subset: Any, exclude: Any, *, is_partial: bool = False) -> set[str]:
+    """The ids in `subset` (or all, if that is None) that are not in `exclude`. Each gives ids, or files of them.
+
+    `is_partial` says that some images have been left out of `known` already, so `exclude` may name them again.
+    """
     ids = set(known) if subset is None else _listed(subset, known)
     if unknown := sorted(ids.difference(known)):
         raise DataError(f"The subset names what is neither a file nor an id among the references:{listing(unknown)}")
     if not ids:
         raise DataError("The subset lists no id.")
     excluded = _listed(exclude, known)
-    if unknown := sorted(excluded.difference(known)):
+    if (unknown := sorted(excluded.difference(known))) and not is_partial:
         raise DataError(f"--exclude names what is neither a file nor an id among the references:{listing(unknown)}")
     if ids <= excluded:
         raise DataError("--exclude leaves nothing to score.")

@@ -19,7 +19,8 @@ def reopen(path: PathLike, request: Request) -> Scored:
     if any(row.id is None for row in scored.rows):
         raise UsageError(f"The pairs in {path} have no ids to choose them by. Give `ids` when you add them.")
     known = {str(row.id) for row in scored.rows}
-    ids = chosen_ids(known, request.subset, request.exclude)
+    # With --subset and --exclude as they were for the saved run, every image that it holds is kept.
+    ids = chosen_ids(known, request.subset, request.exclude, is_partial=scored.result["complete"] is False)
     if ids == known:
         return scored
     return rescore(scored, [row for row in scored.rows if row.id in ids])

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from segdata.common.workers import Workers
 from segdata.errors import UsageError
 from segdata.files.entries import Entry
-from segdata.files.layouts import find_by_id, masks_by_id
+from segdata.files.layouts import FilesById, PassedOver, find_by_id, masks_by_id
+from segdata.files.layouts.patterns import id_in
 from segdata.files.output import check_outputs
 from segdata.files.tree import Sources
 from segdata.metrics.groups import Pair
@@ -110,10 +111,28 @@ def score_files(
 
     found = find_by_id(sources, references.keys(), request.pattern, references=references.found.files.values())
     scored = summarize(metric, references.provenance, count_files(metric, references, found, workers), intervals)
-    passed_over = {entry.path for entries in found.passed_over.by_reason.values() for entry in entries}
-    scored.result["extra_files"] = len(passed_over - {entry.path for entry in accounted_for})
-    scored.result["notes"] = list(dict.fromkeys([*references.found.notes("references"), *found.notes("predictions")]))
+    scored.result |= _how_files_were_read(found, everything, accounted_for)
     return Run(scored, references, found.files)
+
+
+def _how_files_were_read(found: FilesById, references: References, accounted_for: list[Entry]) -> dict[str, Any]:
+    """The keys `extra_files` and `notes`. Where one folder holds both sides, neither has passed over the other."""
+    used = {entry.path for entry in (*found.files.values(), *references.found.files.values(), *accounted_for)}
+    left_out = set(references.keys()) - found.files.keys()
+
+    def unused(side: FilesById) -> FilesById:
+        passed_over = PassedOver()
+        for reason, entries in side.passed_over.by_reason.items():
+            for entry in entries:
+                if entry.path in used:
+                    continue
+                is_left_out = side is found and id_in(entry, side.pattern) in left_out
+                passed_over.add("of images that were left out" if is_left_out else reason, entry)
+        return replace(side, passed_over=passed_over)
+
+    predictions = unused(found)
+    notes = [*unused(references.found).notes("references"), *predictions.notes("predictions")]
+    return {"extra_files": len(predictions.passed_over), "notes": list(dict.fromkeys(notes))}
 
 
 def _check_request(request: Request) -> None:

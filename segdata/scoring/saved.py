@@ -9,17 +9,17 @@ import msgspec
 import numpy as np
 
 from segdata.common.digests import json_digest
-from segdata.errors import DataError
+from segdata.errors import DataError, UsageError
 from segdata.files.output import to_json, write_whole
 from segdata.files.text import parse_json
 from segdata.files.tree import read_file
 from segdata.masks.labels import Labels
+from segdata.metrics.plugins import installed
 from segdata.metrics.registry import find_metric
 from segdata.metrics.rows import EpisodeTag, Provenance, Row
 from segdata.metrics.signature import OWN_DATA
 from segdata.metrics.summary import Scored
 from segdata.options import PathLike, as_list
-from segdata.preparing.registry import builder_names
 
 KIND, FORMAT = "segdata result", 2
 
@@ -94,15 +94,23 @@ def load_result(path: PathLike) -> Scored:
 
 
 def names_saved_result(given: Any) -> bool:
-    """Whether a command's argument is a saved result, and not predictions: one file that starts as JSON does."""
+    """Whether a command's argument is a saved result, and not predictions."""
     paths = as_list(given)
-    if len(paths) != 1 or not isinstance(paths[0], str | os.PathLike):
+    if len(paths) > 1 and all(map(_is_json, paths)):
+        raise UsageError("Give one saved result. To set several side by side, use `segdata table`.")
+    return len(paths) == 1 and _is_json(paths[0])
+
+
+def _is_json(given: Any) -> bool:
+    if not isinstance(given, str | os.PathLike):
         return False
-    path = Path(paths[0]).expanduser()
+    path = Path(given).expanduser()
+    if path.suffix.lower() == ".json":
+        return not path.is_dir()
     if not path.is_file():
         return False
     with path.open("rb") as file:
-        return path.suffix.lower() == ".json" or file.read(64).lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{")
+        return file.read(1) == b"{"
 
 
 def _saved_row(row: Row) -> _SavedRow:
@@ -143,7 +151,7 @@ def _from_format_1(held: dict[str, Any]) -> dict[str, Any]:
     provenance["pairs"] = provenance.pop("images")
     name = provenance["dataset"]
     # A dataset that is not named after its builder is a user's own.
-    if name is not None and name not in builder_names():
+    if name is not None and name not in installed("segdata.builders").names:
         provenance["own_data"] = True
         result["signature"] = result["signature"].replace(f"|dataset:{name}", f"|dataset:{OWN_DATA}")
     result["score_groups"] = []

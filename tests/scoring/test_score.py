@@ -156,7 +156,7 @@ def test_patterns_take_both_sides_from_one_folder(tmp_path):
     folder = write_tree(tmp_path, {name: image_bytes(mask) for name, mask in files.items()})
     patterns = {"pattern": "{id}_pre", "reference_pattern": "{id}_lab"}
     result = segdata.score(folder, references=folder, metric="cracknex_eval", **patterns)
-    assert (result["miou"], result["images"], result["extra_files"]) == (0.5, 2, 0)
+    assert (result["miou"], result["images"], result["extra_files"], result["notes"]) == (0.5, 2, 0, [])
 
 
 def test_every_way_of_listing_ids_takes_them_all(perfect, tmp_path, cli):
@@ -173,6 +173,9 @@ def test_every_way_of_listing_ids_takes_them_all(perfect, tmp_path, cli):
         ["--exclude", tmp_path / "out.txt"],
     ):
         assert cli("score", perfect, "--dataset", "tiny", *words, "--json").json == wanted
+    assert "1 file(s) of images that were left out" in wanted["notes"][0]
+    segdata.score(perfect, "tiny", exclude="c011", out="fewer.json")
+    assert segdata.compare("fewer.json", perfect, "tiny", exclude="c011")["images"] == 3
     assert "c099" in cli("score", perfect, "--dataset", "tiny", "--exclude", "c099", status=1).err
 
 
