@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import stats
 
 from segdata.metrics import uncertainty
 from segdata.metrics.registry import find_metric
@@ -26,7 +27,7 @@ def binary_rows(random, units, most_images=1, seeds=0, systems=1):
             counts = np.column_stack([found, 1.5 * (1 - found), 1 - found]) * present[:, None]
             counts = np.column_stack([counts, 160_000 - counts.sum(axis=1)]).astype(int).tolist()
             tag = EpisodeTag("", 1, seed, 0) if seeds else None
-            rows += [Row(line, 0, id=str(at), unit=str(unit[at]), episode=tag) for at, line in enumerate(counts)]
+            rows += [Row(each, 0, id=str(at), unit=str(unit[at]), episode=tag) for at, each in enumerate(counts)]
         made.append(rows)
     return made
 
@@ -67,6 +68,7 @@ def assert_calibrated(covered, null_covered, rejected):
     assert rejected.max() <= 0.07
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "design",
     [
@@ -92,6 +94,7 @@ def test_binary_scores_are_calibrated(design):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("images", "classes"), [(150, 10), (150, 30), (300, 80)])
 def test_class_means_are_calibrated_where_resamples_lose_classes(images, classes):
     metric = find_metric("luss_eval")(num_classes=classes)
@@ -117,3 +120,9 @@ def test_under_20_units_give_their_range_and_say_why():
     by_city = [scores["fb_iou"] for scores in result["per_city"].values()]
     assert result["intervals"]["fb_iou"] == pytest.approx([min(by_city), max(by_city)])
     assert "range by city, not a 95% interval: there are only 19" in result["interval_basis"]["note"]
+
+
+@pytest.mark.parametrize("units", [20, 41, 500])
+def test_the_tails_are_those_of_the_expanded_percentile_interval(units):
+    wanted = stats.norm.cdf(stats.t.ppf(0.025, units - 1) * (units / (units - 1)) ** 0.5)
+    assert uncertainty._tail(np.ones(units)) == pytest.approx(wanted)

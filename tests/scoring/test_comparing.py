@@ -33,16 +33,18 @@ def test_intervals_and_the_paired_test_agree_with_scipy_on_the_real_predictions(
         ends = stats.bootstrap(samples, statistic, paired=True, method="percentile", **settings).confidence_interval
         return pytest.approx(list(ends), abs=0.08 * (ends.high - ends.low))
 
-    found = segdata.score(lcsd, "lcsd")["intervals"]
+    # Against the folder, each image is a unit, as it is for SciPy.
+    ids = sorted(path.stem for path in lcsd.iterdir())
+    against = {"references": real_data / "lcsd/SegmentationClass", "metric": "cracknex_eval", "subset": ids}
+    found = segdata.score(lcsd, **against)["intervals"]
     assert found["miou"] == interval([shared / union], np.mean)
     assert found["crack_iou"] == interval([shared, union], lambda a, b, axis: a.sum(axis) / b.sum(axis))
     gains = other_shared / other_union - shared / union
-    compared = segdata.compare(lcsd, tmp_path, "lcsd")
+    compared = segdata.compare(lcsd, tmp_path, **against)
     assert compared["miou"]["difference"] == pytest.approx(gains.mean())
     assert compared["miou"]["interval"] == interval([gains], np.mean)
     chance = stats.permutation_test([gains], np.mean, permutation_type="samples", **settings).pvalue
     assert compared["miou"]["p_value"] == pytest.approx(chance, abs=0.03)
-    ids = sorted(path.stem for path in lcsd.iterdir())
     assert (compared["gained"][0]["id"], compared["lost"][0]["id"]) == (
         ids[gains.argmax()],
         ids[gains.argmin()],
