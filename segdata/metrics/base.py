@@ -64,6 +64,8 @@ class Metric(ABC):
     CONFIGS: ClassVar[dict[str, dict[str, Any]]] = {}
     # The options that say how to read the references, besides those whose names start with "reference_".
     REFERENCE_OPTIONS: ClassVar[tuple[str, ...]] = ("ignore_index",)
+    # Keys that `finish` adds, which a saved result can go without when some of its images are left out.
+    DISPENSABLE: ClassVar[tuple[str, ...]] = ()
     # The title of what `image_scores` gives.
     IMAGE_SCORE: ClassVar[str]
     # In a dataset's `row=`: the column to break scores down by, which also names the key per_<GROUP>, and the columns

@@ -42,7 +42,7 @@ def rescore(scored: Scored, rows: list[Row]) -> Scored:
     partial = _score(metric, replace(scored.provenance, complete=False), Finished(rows, result["system"]))
     partial.result |= {key: result[key] for key in ("caveats", "class_names") if key in result}
     # What `finish` added, such as a matching that was fitted to every image, cannot be had from the counts.
-    remade = {*partial.result, *_ADDED_LAST, _group_key(metric, scored.provenance)}
+    remade = {*partial.result, *_ADDED_LAST, *metric.DISPENSABLE, _group_key(metric, scored.provenance)}
     if lost := result.keys() - remade:
         raise UsageError(
             f"This result's `{min(lost)}` rests on all of its images, so none can be left out. Score the masks again."
