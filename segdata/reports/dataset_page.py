@@ -10,7 +10,7 @@ from segdata.common.tables import Bar, Chart, Table, percent, whole
 from segdata.masks.labels import Labels, StoredValue
 from segdata.options import PathLike
 from segdata.reports.page import Card, CardGroup, count_chart, write_page
-from segdata.reports.pictures import CLASS_COLOURS, Swatch, mask_view, photo_views
+from segdata.reports.pictures import CLASS_COLOURS, IGNORED, Swatch, mask_view, photo_views
 from segdata.sampling.arrays import image_array, mask_array
 from segdata.sampling.episode import Episode, Example
 from segdata.store.manifest import ConfigRecord, SplitRecord
@@ -139,6 +139,7 @@ def _group_charts(data: Prepared) -> list[Chart]:
 def _gallery(title: str, cards: list[Card]) -> CardGroup:
     """With one legend if it is short and a colour means one class in every card. Else with one for each card."""
     shared = list(dict.fromkeys(swatch for card in cards for swatch in card.legend))
+    shared.sort(key=lambda swatch: swatch == IGNORED)
     if len(shared) > len(CLASS_COLOURS) or len({swatch.colour for swatch in shared}) < len(shared):
         return CardGroup(title, cards)
     return CardGroup(title, [card._replace(legend=()) for card in cards], shared)

@@ -64,5 +64,5 @@ def _character(character: str) -> str:
 
 
 def _is_accented_latin(character: str) -> bool:
-    letter, *accents = unicodedata.normalize("NFD", character)
-    return character < "\u0180" and letter.isascii() and _OGONEK not in accents
+    letter_and_accents = unicodedata.normalize("NFD", character)
+    return character < "\u0180" and letter_and_accents[0].isascii() and _OGONEK not in letter_and_accents

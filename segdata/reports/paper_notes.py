@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from segdata.metrics.signature import fields_of
 from segdata.metrics.summary import Scored, interval_basis
 from segdata.metrics.uncertainty import RESAMPLES
-from segdata.reports.remarks import describe_system, group_remarks, title
+from segdata.reports.remarks import benchmark_name, describe_system, group_remarks, title
 from segdata.reports.systems import SIGNIFICANCE, Cell, Column, differs, section_of
 
 
 def legend(columns: Sequence[Column], baseline: str | None, with_marks: bool) -> str:
     """What the numbers mean, and the bold type and the dagger in a format that has them."""
     sentences = ["Scores are percentages."]
+    several_benchmarks = len({benchmark_name(column.block.benchmark.result) for column in columns}) > 1
     for column in columns:
         for name, cell in column.cells.items():
             scored = column.block.results[name]
@@ -21,7 +22,8 @@ def legend(columns: Sequence[Column], baseline: str | None, with_marks: bool) ->
                 sentences.append(f"{sign} is the standard deviation over {seeds} seeds of the episodes.")
             if cell["interval"] is not None:
                 basis = section.get("interval_basis") or interval_basis(scored.provenance, scored.rows)
-                sentences.append(basis["note"])
+                benchmark = benchmark_name(column.block.benchmark.result)
+                sentences.append(f"For {benchmark}: {basis['note']}" if several_benchmarks else basis["note"])
     cells = [cell for column in columns for cell in (*column.cells.values(), *column.published.values())]
     if with_marks and any(cell["best"] for cell in cells):
         sentences.append("The best of each column is in bold.")

@@ -83,7 +83,7 @@ def mask_view(photo: np.ndarray | None, mask: np.ndarray, labels: Labels) -> tup
     swatches = _class_swatches(labels, present)
     colours = np.zeros((len(labels), 3), np.uint8)
     for index, swatch in zip(present, swatches, strict=True):
-        colours[index] = swatch.colour
+        colours[index] = swatch.colour or 0
     ignored = mask == labels.ignore_index
     if ignored.any():
         swatches.append(IGNORED)

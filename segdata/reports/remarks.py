@@ -53,10 +53,7 @@ def score_remarks(result: Result) -> list[str]:
     lines = [*_interval_notes(result), *result["caveats"], *group_remarks(result)]
     if settings := describe_system(result["system"]):
         lines.append(f"Scored with {settings}.")
-    lines += result.get("notes", [])
-    if result.get("extra_files"):
-        lines.append(f"Files that were not scored, as they match no reference: {result['extra_files']:,}.")
-    return lines
+    return lines + result.get("notes", [])
 
 
 def comparison_remarks(comparison: Result) -> list[str]:

@@ -80,13 +80,17 @@ def _ranked(scored: Scored) -> list[tuple[float, Row]]:
 def _histogram(ranked: Sequence[tuple[float, Row]], image_score: str) -> Chart:
     counts, _ = np.histogram([value for value, _ in ranked], 5, (0, 1))
     named = {f"{20 * at} to {20 * at + 20}": count for at, count in enumerate(counts.tolist())}
-    return count_chart(f"Images by {image_score} (%)", named)
+    episode = ranked[0][1].episode if ranked else None
+    counted = f"{episode.shots}-shot episodes of seed {episode.seed}" if episode else "Images"
+    return count_chart(f"{counted} by {image_score} (%)", named)
 
 
 def _worst_and_best(scored: Scored, ranked: Sequence[tuple[float, Row]]) -> dict[str, list[_Example]]:
     def example(value: float, row: Row) -> _Example:
-        caption = f"{scored.metric.IMAGE_SCORE} {percent(value)}"
-        return _Example(row, f"{row.group}, {caption}" if row.group else caption)
+        details = [row.group] if row.group else []
+        if row.episode and row.episode.target is not None and "class_names" in scored.result:
+            details.append(scored.result["class_names"][row.episode.target])
+        return _Example(row, ", ".join([*details, f"{scored.metric.IMAGE_SCORE} {percent(value)}"]))
 
     worst = ranked[: min(EXAMPLES, (len(ranked) + 1) // 2)]
     best = [(value, row) for value, row in reversed(ranked[len(worst) :]) if not scored.metric.is_blank(row)]
