@@ -51,6 +51,8 @@ class Lcsd(Builder):
     REDISTRIBUTABLE = True
     FEATURES: ClassVar[dict[str, Any]] = PAIR_FEATURES | {"scene": datasets.Value("string")}
     OPTIONS = Options
+    METRIC = "cracknex_eval"
+    LABELS = Labels.binary("crack")
 
     @classmethod
     def locate(cls, job: Job) -> Layout:
@@ -79,9 +81,9 @@ class Lcsd(Builder):
             name="default",
             recipe=recipe,
             scoring=Scoring(
-                "cracknex_eval", unit="scene", protocols=PROTOCOLS, published=PUBLISHED if recipe == "1" else []
+                cls.METRIC, unit="scene", protocols=PROTOCOLS, published=PUBLISHED if recipe == "1" else []
             ),
-            labels=Labels.binary("crack"),
+            labels=cls.LABELS,
             columns=Columns(groups=("scene",)),
             expected=ROWS,
         )
@@ -106,7 +108,7 @@ class Lcsd(Builder):
             files[f"source/{split}/mask/{id_}.png"] = encode_png(mask * np.uint8(255))
             if split == "val":
                 files[f"predictions/{id_}.png"] = encode_png(darkness_filter(photo) * np.uint8(255))
-        return StandIn.write(folder, files)
+        return StandIn.write(folder, files, few_shot_model=darkness_filter)
 
 
 def _compare_crack_pixels(report: Report, rows: list[RowFacts]) -> None:

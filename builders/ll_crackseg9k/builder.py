@@ -26,6 +26,7 @@ from segdata.store.manifest import Columns, Scoring
 V4_PAIRS = 9159
 ORIGINAL_ROWS = {"train": 9000, "test": 1500}
 THRESHOLD = 0.5
+CRACKS = Labels.binary("crack")
 SCORING = Scoring("cracknex_eval", group="source", unit="photo", protocols=PROTOCOLS)
 
 
@@ -40,6 +41,8 @@ class LlCrackseg9k(Builder):
     CONFIGS = ("rebuilt", "original")
     FEATURES = PAIR_FEATURES | {"source": datasets.Value("string"), "photo": datasets.Value("string")}
     OPTIONS = Options
+    METRIC = SCORING.metric
+    LABELS = CRACKS
     SLOW_PLAN = True
 
     @classmethod
@@ -79,7 +82,7 @@ def _rebuilt(job: Job, found: Volumes) -> Plan:
         name="rebuilt",
         recipe=f"{_recipe(job, rule, 'rebuilt-1')},synthetic-dark={darkening.RECIPE}",
         scoring=SCORING,
-        labels=Labels.binary("crack"),
+        labels=CRACKS,
         columns=Columns(groups=("photo",)),
         complete=len(samples) == V4_PAIRS,
         caveats=[
@@ -114,7 +117,7 @@ def _original(job: Job, found: Layout) -> Plan:
         name="original",
         recipe=f"{_recipe(job, rule, 'original-1')},synthetic-dark=authors",
         scoring=SCORING,
-        labels=Labels.binary("crack"),
+        labels=CRACKS,
         columns=Columns(groups=("photo",)),
         expected=ORIGINAL_ROWS,
         caveats=[

@@ -54,6 +54,8 @@ class Parkseg12k(Builder):
     DEFAULTS = ("city_disjoint", "area_disjoint")
     JOINT_CONFIGS = True
     OPTIONS = Options
+    METRIC = "parkseg12k_eval"
+    LABELS = LABELS
     SLOW_PLAN = True
 
     standin = staticmethod(write_standin)
