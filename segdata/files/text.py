@@ -33,19 +33,3 @@ def parse_json(data: bytes, name: str) -> Any:
         return json.loads(decode_text(data, name), object_pairs_hook=refuse_repeats)
     except (json.JSONDecodeError, RecursionError) as error:
         raise DataError(f"{name} is not valid JSON: {error}.") from None
-
-
-def listed_id(line: str, known: dict[str, str]) -> str:
-    """The id on a line of a list: bare, or as a file's path, perhaps with more cells after it.
-
-    `known` maps the case-folded ids, and perhaps the exact ones, to the ids.
-    A line that names none of them comes back trimmed.
-    """
-    cell = line.replace("\\", "/").strip("\"',; \t")
-    first = cell.replace(",", " ").replace(";", " ").split()[:1]
-    for text in (cell, *first):
-        name = text.strip("\"'").rpartition("/")[2]
-        for candidate in (name, name.rpartition(".")[0]):
-            if found := known.get(candidate) or known.get(candidate.casefold()):
-                return found
-    return cell
