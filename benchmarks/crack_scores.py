@@ -25,13 +25,13 @@ def run(bench: Bench) -> None:
     pairs = _linked_pairs(bench, bench.pick(12, 282))
     cv2.setNumThreads(1)  # the peers' threads are the harness's
     score = partial(segdata.score, "predictions", references="references", metric="cracknex_eval", threshold=THRESHOLD)
+    score(scores=["thresholds", "centerline"])  # loads the kernels, which the rows of whole commands include
     peers = {
         "thresholds": [("NumPy histograms", _histogram_recipe, 2, 3), ("a loop over 100 thresholds", _loops, 100, 1)],
         "centerline": [("scikit-image and OpenCV", _centerline_recipe, 20, 1)],
     }
     for group, recipes in peers.items():
         ours = partial(score, scores=group, intervals=False)
-        ours()  # compiles the kernels on a first run
         [timing] = bench.time(ours, repeat=5)
         for name, recipe, target, repeat in recipes:
             # Ten times the slow peers would take a quarter of an hour.
