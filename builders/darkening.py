@@ -34,11 +34,19 @@ def darken(
     to sRGB. The read noise follows from the shot noise as in Brooks et al. (arXiv:1811.11127).
 
     Args:
+        image: The photo.
         seed: a number or a text, such as the image's id. Give each image its own.
         exposure: the share of the light that is left, or a range to draw it from log-uniformly.
         shot_noise: the factor `shot`, or a range likewise. 0 turns all noise off.
         gains: the share of red, green and blue that is left. A grey image ignores it.
         vignette: the share of the light that the corners lose.
+
+    Returns:
+        The dark photo, of the same shape.
+
+    Example:
+        >>> segdata.darken(np.full((8, 8, 3), 200, np.uint8), seed="bridge").max() < 50
+        np.True_
     """
     pixels = _eight_bit(image)
     if len(gains) != 3 or not all(0 <= gain <= 1 for gain in gains):

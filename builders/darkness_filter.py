@@ -11,17 +11,32 @@ _UNFITTED_LEVEL = 20
 
 
 def darkness_filter(image: np.ndarray, supports: Sequence[Any] = ()) -> np.ndarray:
-    """Mark what is darker than its surroundings, by the margin that gives the best IoU on the supports."""
+    """Mark what is darker than its surroundings, by the margin that gives the best IoU on the supports.
+
+    Args:
+        image: An HxWx3 photo.
+        supports: Each has an `image` and a `mask`, as an episode's do. With none, the margin is a fifth.
+
+    Returns:
+        An HxW bool mask.
+
+    Example:
+        >>> prediction = darkness_filter(episode.query.image, episode.supports)
+    """
     if not supports:
         return _darkness(image) >= _UNFITTED_LEVEL
-    iou = np.zeros(_LEVELS)
+    iou_by_level = np.zeros(_LEVELS)
     for support in supports:
-        levels, crack = _darkness(support.image), np.asarray(support.mask) > 0
-        marked, hits = (
-            np.bincount(part, minlength=_LEVELS)[::-1].cumsum()[::-1] for part in (levels.ravel(), levels[crack])
-        )
-        iou += hits / np.maximum(marked + hits[0] - hits, 1)
-    return _darkness(image) >= iou.argmax()
+        levels, is_crack = _darkness(support.image), np.asarray(support.mask) > 0
+        predicted, true_positives = _at_or_above(levels.ravel()), _at_or_above(levels[is_crack])
+        union = predicted + np.count_nonzero(is_crack) - true_positives
+        iou_by_level += true_positives / np.maximum(union, 1)
+    return _darkness(image) >= iou_by_level.argmax()
+
+
+def _at_or_above(levels: np.ndarray) -> np.ndarray:
+    """For each level, how many of these pixels reach it."""
+    return np.bincount(levels, minlength=_LEVELS)[::-1].cumsum()[::-1]
 
 
 def _darkness(image: np.ndarray) -> np.ndarray:

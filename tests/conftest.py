@@ -19,6 +19,7 @@ os.environ.update(
     HF_HUB_DISABLE_XET="1",
     HF_UPDATE_DOWNLOAD_COUNTS="0",
     HF_DATASETS_DISABLE_PROGRESS_BARS="1",
+    NO_ALBUMENTATIONS_UPDATE="1",
     NO_PROXY="*",
     # The tests run side by side, and idle BLAS threads spin.
     OPENBLAS_NUM_THREADS="1",
@@ -32,6 +33,26 @@ settings.load_profile("seeded")
 
 ROOT = Path(__file__).parent.parent
 REAL_DATA = (ROOT / os.environ.get("SEGDATA_TEST_DATA", "../shared/data")).resolve()
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="fail a test that would be skipped")
+
+
+def fail_if_skipped(report, config):
+    if report.skipped and config.getoption("--no-skips"):
+        report.outcome, report.longrepr = "failed", f"It would be skipped: {report.longrepr}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    return fail_if_skipped((yield), item.config)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    return fail_if_skipped((yield), collector.config)
 
 
 @pytest.fixture(scope="session")

@@ -20,13 +20,13 @@ _PHOTOS = {
 }
 
 
-class Origin(NamedTuple):
+class CropSource(NamedTuple):
     source: str
     photo: str
 
 
-def origin_of(stem: str) -> Origin:
+def origin_of(stem: str) -> CropSource:
     for source, pattern in _PHOTOS.items():
         if found := re.match(pattern, stem, re.IGNORECASE):
-            return Origin(source, found[0])
-    return Origin(UNKNOWN, stem)
+            return CropSource(source, found[0])
+    return CropSource(UNKNOWN, stem)

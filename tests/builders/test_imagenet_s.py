@@ -308,5 +308,5 @@ def test_class_names_are_plain_and_distinct_and_need_no_masks(mirror):
     assert segdata.class_names("imagenet_s")[:3] == ["other", "goldfish", "tiger shark"]
     names = segdata.class_names("imagenet_s", "s919")
     assert len({name.casefold() for name in names}) == len(names) == 920
-    assert not any(path.endswith(".zip") for _, path, *_ in mirror.requests)
+    assert not any(".zip" in repr(request) for request in mirror.requests)
     assert [name for name in names if "(" in name or "n0" in name] == []
