@@ -1,5 +1,6 @@
 import sys
 
+import segdata
 from segdata.metrics import plugins
 from tests.docs import lcsd
 from tests.making import write_tree
@@ -10,6 +11,7 @@ ENTRY_POINTS = "[segdata.scores]\narea = snippets:Area\n[segdata.metrics]\narea_
 
 def arrange(folder, hub, stack):
     lcsd.arrange(folder, hub, stack)
+    segdata.prepare("lcsd")
     metadata = {"METADATA": "Metadata-Version: 2.1\nName: area-scores\nVersion: 1\n", "entry_points.txt": ENTRY_POINTS}
     site = write_tree(folder / "site/area_scores-1.dist-info", metadata).parent
     sys.path.append(str(site))
