@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from segdata.errors import about
 from segdata.geo.grid import Grid
 from segdata.masks.aligning import align
@@ -54,8 +56,15 @@ def count_pair(metric: Metric, source: Any, reference: ReadReference, name: str,
                 row.extra_counts[group.NAME] = counts
             if (held := group.hold(pair)) is not None:
                 row.held[group.NAME] = held
-    row.from_logits = logits
+    if logits:
+        row.from_logits, row.like_probabilities = True, _are_like_probabilities(source)
     return row
+
+
+def _are_like_probabilities(logits: Any) -> bool:
+    values = logits if hasattr(logits, "shape") else np.asarray(logits)
+    has_one_channel = len(values.shape) == 2 or values.shape[-3] == 1
+    return has_one_channel and bool(values.min() >= 0) and bool(values.max() <= 1)
 
 
 def _placed(reference: ReadReference, prediction: Mask) -> Mask:

@@ -42,8 +42,9 @@ class Row:
     group: str | None = None
     unit: str | None = None
     episode: EpisodeTag | None = None
-    # Whether the prediction came as logits.
+    # Whether the prediction came as logits, and whether those were one channel that lay wholly within [0, 1].
     from_logits: bool = False
+    like_probabilities: bool = False
 
     @property
     def key(self) -> str | None:

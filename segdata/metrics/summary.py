@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from segdata.errors import DataError, UsageError, listing
+from segdata.errors import DataError, UsageError, listing, warn
 from segdata.metrics import uncertainty
 from segdata.metrics.arithmetic import deviation_of, mean_of
 from segdata.metrics.base import Metric
@@ -14,6 +14,10 @@ from segdata.metrics.rows import Finished, Provenance, Row, by_seed, by_shots, g
 from segdata.metrics.signature import sign
 from segdata.metrics.units import Units, unit_numbers
 
+_NOT_LOGITS = (
+    "Every logit lies within [0, 1], so every pixel was scored as foreground. If these are probabilities, give them "
+    "before the sigmoid, or as `predictions` with a `threshold`."
+)
 # Keys that are added to a result once it has been scored.
 _ADDED_LAST = ("intervals", "interval_basis", "extra_files", "notes")
 
@@ -89,6 +93,10 @@ def _finish(metric: Metric, rows: Sequence[Row]) -> Finished:
         run = group.finish(run)
     if any(row.from_logits for row in rows):
         run.system["logits"] = "bilinear"
+    if all(row.like_probabilities for row in rows):
+        # Not a refusal, as the logits of a model that has just begun to learn may look the same.
+        run.caveats.append(_NOT_LOGITS)
+        warn(_NOT_LOGITS)
     if metric.resize is not None:
         run.system["resize"] = metric.resize
     return run

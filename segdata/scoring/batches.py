@@ -46,6 +46,8 @@ class GivenPair(NamedTuple):
     group: str | None
     unit: str | None
     columns: Mapping[str, Any]
+    # The column of its row that gave the unit, if one did.
+    unit_column: str | None = None
     episode: EpisodeTag | None = None
     provenance: Provenance | None = None
 
@@ -71,6 +73,7 @@ def one_pair(
             raise UsageError("An episode brings its own reference, id and group. Only `unit` may go with it.")
         return _of_episode(output, prediction is None, episode, _text(unit))
     id, group, unit = _text(id), _text(group), _text(unit) or _text(group)
+    unit_column = None
     if row is not None:
         if not isinstance(row, Mapping):
             raise UsageError(f"`row` takes a dataset's row, as a dict, and not a {type(row).__name__}.")
@@ -78,10 +81,12 @@ def one_pair(
             reference = row["stored"].mask() if "stored" in row else row.get("mask")
         id = id or _text(row.get("id"))
         group = group or _text(row.get(wanted.group))
-        unit = unit or next(filter(None, (_text(row.get(column)) for column in wanted.units)), None)
+        if unit is None:
+            unit_column = next((column for column in wanted.units if _text(row.get(column))), None)
+            unit = _text(row.get(unit_column))
     if reference is None:
         raise UsageError("A reference is missing. Give `reference`, `episode` or `row`.")
-    return GivenPair(output, prediction is None, reference, id, group, unit, row or {})
+    return GivenPair(output, prediction is None, reference, id, group, unit, row or {}, unit_column)
 
 
 def many_pairs(wanted: RowColumns, batch: Mapping[str, Any]) -> Iterator[GivenPair]:

@@ -17,7 +17,7 @@ from segdata.metrics.pairs import count_pair, read_reference
 from segdata.metrics.registry import find_metric
 from segdata.metrics.rows import Provenance, Row
 from segdata.metrics.summary import Scored, summarize
-from segdata.scoring.batches import GivenPair, RowColumns, many_pairs, one_pair
+from segdata.scoring.batches import BATCH_KEYWORDS, GivenPair, RowColumns, many_pairs, one_pair
 from segdata.scoring.faults import Fault, describe_faults
 from segdata.scoring.prepared import open_for_scoring, options_for_dataset
 
@@ -40,6 +40,8 @@ class Tally:
     provenance: Provenance | None = None
     rows: list[Row] = field(default_factory=list)
     keys: set[str] = field(default_factory=set)
+    # The columns of the rows that gave the units, with None for a unit that the caller gave.
+    unit_columns: frozenset[str | None] = frozenset()
 
     @classmethod
     def start(
@@ -92,6 +94,9 @@ class Tally:
         """The metric with further options, which must not change how the rows so far were counted."""
         if not options:
             return self.metric
+        for plural, singular in BATCH_KEYWORDS.items():
+            if singular in options or plural in options:
+                raise UsageError(f"add() takes `{singular}`, and add_batch() and compute() take `{plural}`.")
         metric = type(self.metric)(**{**self.options, **options})
         before, after = self.metric.counting_options(), metric.counting_options()
         if self.rows and (late := [name for name in after if after[name] != before.get(name)]):
@@ -102,7 +107,11 @@ class Tally:
         return metric
 
     def summarize(self, metric: Metric, intervals: bool) -> Scored:
-        return summarize(metric, self.provenance or self.naming, self.rows, intervals)
+        provenance = self.provenance
+        if provenance is None:
+            unit = next(iter(self.unit_columns)) if len(self.unit_columns) == 1 else None
+            provenance = replace(self.naming, unit=unit)
+        return summarize(metric, provenance, self.rows, intervals)
 
     def _row_columns(self) -> RowColumns:
         group = self.naming.group or self.metric.GROUP
@@ -122,7 +131,9 @@ class Tally:
         return [*counted, *map(count, rest)]
 
     def _keep(self, counted: list["_Counted"], metric: Metric, options: Mapping[str, Any]) -> None:
-        provenance, faults, keys, rows = self.provenance, [], set(), []
+        provenance, rows, faults = self.provenance, [], []
+        keys: set[str] = set()
+        unit_columns: set[str | None] = set()
         for number, pair in enumerate(counted, len(self.rows)):
             provenance = same_provenance(provenance, pair.provenance)
             name = pair.key or f"pair {number}"
@@ -133,6 +144,8 @@ class Tally:
                 faults.append(Fault(name, "it was added twice."))
             elif pair.key is not None:
                 keys.add(pair.key)
+            if pair.outcome.unit is not None:
+                unit_columns.add(pair.unit_column)
             pair.outcome.name = name
             rows.append(pair.outcome)
         if faults and len(counted) == 1:
@@ -141,6 +154,7 @@ class Tally:
             raise DataError(f"No pair of this batch was added:{describe_faults(faults, ': ')}")
         self.rows += rows
         self.keys |= keys
+        self.unit_columns |= unit_columns
         self.metric, self.provenance = metric, provenance
         if options:
             self.options = {**self.options, **options}
@@ -151,6 +165,7 @@ class _Counted:
     key: str | None
     provenance: Provenance | None
     outcome: Row | DataError
+    unit_column: str | None = None
 
 
 def same_provenance(held: Provenance | None, new: Provenance | None) -> Provenance | None:
@@ -172,7 +187,7 @@ def _count(metric: Metric, pair: GivenPair) -> _Counted:
         # Without its traceback, which would keep the masks alive.
         return _Counted(key, pair.provenance, error.with_traceback(None))
     row.id, row.group, row.unit, row.episode = pair.id, pair.group, pair.unit, pair.episode
-    return _Counted(key, pair.provenance, row)
+    return _Counted(key, pair.provenance, row, pair.unit_column)
 
 
 def _is_at_rest(column: Any) -> bool:

@@ -161,6 +161,12 @@ def test_logits_score_as_their_interpolated_sigmoid_does_and_are_recorded(load):
         metric.add(logits=logits[0], prediction=masks[0], reference=references[0])
 
 
+def test_probabilities_that_are_given_as_logits_are_warned_of(load):
+    with pytest.warns(segdata.SegdataWarning, match="If these are probabilities"):
+        assert "probabilities" in load().compute(logits=[MASK * 0.9], references=[MASK])["caveats"][0]
+    assert load().compute(logits=[MASK * 0.9, MASK - 0.5], references=[MASK] * 2)["caveats"] == []
+
+
 def test_resize_lets_in_another_size_and_is_recorded(load):
     result = load(resize="nearest").compute(predictions=[MASK], references=[np.kron(MASK, np.ones((3, 3), np.uint8))])
     assert (result["miou"], result["system"]) == (1, {"resize": "nearest"})
@@ -171,6 +177,7 @@ def test_rows_come_as_a_list_or_as_columns_and_bring_their_units(load):
     columns = {key: [row[key] for row in rows] for key in rows[0]}
     results = [load().compute(predictions=[MASK] * 4, rows=given, intervals=True) for given in (rows, columns)]
     assert results[0] == results[1] and results[0]["interval_basis"]["units"] == 3
+    assert results[0]["interval_basis"]["unit"] == "scene"
     with pytest.raises(segdata.UsageError, match="single row"):
         load().compute(predictions=[MASK], rows=rows[0])
 
@@ -189,6 +196,7 @@ def test_an_episode_is_scored_against_the_stored_mask_by_the_callers_units(tiny,
     [
         {},
         {"predictions": [MASK]},
+        {"prediction": MASK, "reference": MASK},
         {"predictions": [MASK], "references": [MASK, MASK]},
         {"predictions": np.zeros((32, 32, 1)), "references": np.zeros((32, 32, 1))},
         {"predictions": [MASK], "references": [MASK], "ids": "a"},
