@@ -169,8 +169,12 @@ class CountingMetric(evaluate.Metric):
         self.reset()
         return metric.evaluate_result(scored.result)
 
-    def _compute(self, predictions: Any = None, references: Any = None, **keywords: Any) -> dict[str, Any]:
+    def _compute(
+        self, predictions: Any = None, references: Any = None, *options: Any, **keywords: Any
+    ) -> dict[str, Any]:
         """Score these pairs alone, in this process. Programs written for slower metrics call it directly."""
+        # Further arguments are the options that the metric itself declares, in their order.
+        keywords |= dict(zip(inspect.get_annotations(self._empty.metric.OPTIONS), options, strict=False))
         batch = {name: keywords.pop(name) for name in BATCH_KEYWORDS if name in keywords}
         tally = self._empty.copy()
         tally.add_batch(batch | {"predictions": predictions, "references": references}, keywords)

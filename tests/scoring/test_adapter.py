@@ -224,3 +224,10 @@ def test_episodes_are_scored_by_shots_and_seed(tiny, load):
         assert [seed["miou"] for seed in scores["per_seed"].values()] == pytest.approx(seeds)
         assert (scores["miou"], scores["std"]["miou"]) == pytest.approx((seeds.mean(), seeds.std(ddof=1)))
     assert metric.compute(predictions=[guess], episodes=[episode])["complete"] is False
+
+
+def test_the_private_compute_scores_its_own_pairs_and_leaves_those_that_were_added():
+    metric = evaluate.load(segdata.metric_path("mean_iou"))
+    metric.add(prediction=1 - MASK, reference=MASK)
+    assert metric._compute([MASK], [MASK], 2, 255)["mean_iou"] == 1
+    assert metric.compute(num_labels=2, ignore_index=255)["mean_iou"] == 0
