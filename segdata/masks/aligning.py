@@ -7,7 +7,6 @@ import numpy as np
 
 from segdata.errors import DataError
 from segdata.geo.grid import Grid, Orientation
-from segdata.masks import hard
 from segdata.masks.mask import Mask, filled
 from segdata.masks.resizing import bilinear, nearest
 
@@ -69,7 +68,7 @@ def _mapped(mask: Mask, move: Callable[[np.ndarray], np.ndarray]) -> Mask:
 
 def _interpolated(mask: Mask, shape: tuple[int, int]) -> Mask:
     """Whole numbers are rounded back to their type, whose full scale a threshold is a fraction of."""
-    values = hard.grey_if_it_is(mask.colours() if hard.has_palette(mask) else mask.values)
+    values = mask.greys()
     if values.ndim == 3:
         raise DataError('is in colour, and colours cannot be blended. Give `resize` as "nearest".')
     invalid = None

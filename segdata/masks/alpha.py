@@ -3,6 +3,7 @@
 import numpy as np
 
 from segdata.geo.grid import Grid
+from segdata.masks.channels import lowest_in_last_channel
 from segdata.masks.mask import Mask, holds
 
 
@@ -21,7 +22,7 @@ def split_alpha(samples: np.ndarray, grid: Grid | None = None) -> Mask:
 
     alpha = samples[..., -1]
     opaque = _full_scale(alpha)
-    if alpha.min() == opaque:
+    if lowest_in_last_channel(samples) == opaque:
         return Mask(values, grid=grid)
     clear = alpha == 0
     invalid = clear if clear.any() else None

@@ -1,6 +1,6 @@
 """Masks of one class against background."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ import numpy as np
 from segdata.common.digests import content_digest
 from segdata.errors import DataError, UsageError
 from segdata.masks import hard, soft
+from segdata.masks.channels import grey_if_it_is
 from segdata.masks.facts import GRADED, Kind, MaskFacts, check_run
 from segdata.masks.labels import Labels
 from segdata.masks.mask import Mask, MaskValue, filled, holds
@@ -94,7 +95,7 @@ class BinaryRule:
     def read(self, mask: Mask) -> BinaryMask:
         """Read a reference. Invalid pixels are ignored, and so is 255 in a mask of just 0, 1 and 255."""
         mask = self._with_background(mask)
-        ignored, has_ignore_index = mask.invalid, False
+        ignored, has_ignore_index, ignores_255_unasked = mask.invalid, False, False
         if self.ignore_index is not None:
             unlabelled = _without(holds(mask.values, self.ignore_index), ignored)
             if has_ignore_index := bool(unlabelled.any()):
@@ -104,10 +105,10 @@ class BinaryRule:
         except DataError:
             if self != BinaryRule(prefix=self.prefix) or not _is_stored_form(mask):
                 raise
-            ignored = _either(ignored, holds(mask.values, IGNORED))
+            ignored, ignores_255_unasked = _either(ignored, holds(mask.values, IGNORED)), True
             values, facts = self._read(mask, ignored, can_ignore=True)
         if ignored is not None:
-            facts = facts._replace(has_ignore_index=has_ignore_index, nodata=mask.nodata)
+            facts = facts._replace(has_ignore_index=has_ignore_index, ignores_255_unasked=ignores_255_unasked, nodata=mask.nodata)
         return BinaryMask(values, facts, ignored)
 
     def read_prediction(self, mask: Mask, ignored: np.ndarray | None = None) -> BinaryMask:
@@ -131,7 +132,11 @@ class BinaryRule:
             named_facts: The name of each mask, and the `facts` that reading it gave.
             kind: What messages call the masks. "predictions" may honestly be blank or full.
         """
-        check_run(self, named_facts, kind)
+        check_run(self, [named_facts], kind)
+
+    def check_dataset(self, named_facts: Mapping[str, Iterable[tuple[str, MaskFacts | None]]]) -> None:
+        """As `check`, by split. Each split may have its own foreground value, and one may be truly empty."""
+        check_run(self, named_facts.values(), "masks")
 
     check_marks = check
 
@@ -146,11 +151,11 @@ class BinaryRule:
         if self.threshold is not None or mask.soft:
             values, facts = self._cut(self._probabilities(mask, skipped), self.threshold or 0.5)
         elif self.foreground is not None:
-            values, facts = hard.select(mask, skipped, self.foreground, self.background)
+            values, facts = hard.select(mask, skipped, self.foreground, self.background, self.prefix)
         else:
             values, facts = hard.split(mask, skipped, self.background, self.prefix, can_ignore)
         if mask.from_file:
-            facts = facts._replace(from_file=True, colour=mask.values.ndim == 3 or hard.has_palette(mask))
+            facts = facts._replace(from_file=True, colour=mask.values.ndim == 3 or mask.palette is not None)
         if skipped is not None:
             has_background = bool(np.count_nonzero(values) + np.count_nonzero(skipped) < values.size)
             facts = facts._replace(has_background=has_background, black_on_clear=mask.layer)
@@ -158,11 +163,10 @@ class BinaryRule:
 
     def _probabilities(self, mask: Mask, skipped: np.ndarray | None) -> np.ndarray:
         """Grey values that are 0 in the background and on the skipped pixels."""
-        values = mask.colours() if hard.has_palette(mask) else mask.values
+        values = mask.greys()
         if skipped is not None:
-            values = filled(values, skipped, 0)
-        values = hard.grey_if_it_is(values)
-        if np.any(self.background) and not mask.soft:
+            values = grey_if_it_is(filled(values, skipped, 0))
+        if self.background not in (None, 0, (0, 0, 0)) and not mask.soft:
             scale = soft.full_scale(values, values.min(), values.max(), self.prefix)
             values = ~values if values.dtype == bool else scale - values
             if skipped is not None:

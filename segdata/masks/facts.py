@@ -8,8 +8,8 @@ from segdata.errors import DataError, listing, warn
 from segdata.masks.mask import MaskValue
 
 Kind = Literal["masks", "references", "predictions"]
-# In place of a foreground value, for a mask with more than two values.
-GRADED = "graded"
+# In place of a foreground value: for a mask with more than two values, and for one whose type has only two.
+GRADED, BOOLS = "graded", "True"
 
 
 class MaskFacts(NamedTuple):
@@ -21,6 +21,8 @@ class MaskFacts(NamedTuple):
     has_background: bool = False
     # Whether `ignore_index` took any pixel.
     has_ignore_index: bool = False
+    # Whether 255 was ignored because the mask holds just 0, 1 and 255.
+    ignores_255_unasked: bool = False
     # The file's nodata value, if it took any pixel.
     nodata: float | None = None
     # Whether it is black on a transparent layer, which was read as blank with some pixels invalid.
@@ -31,6 +33,10 @@ class MaskFacts(NamedTuple):
     # Under a threshold: the highest value, and the value that stands for 1.
     highest: float = 0
     full_scale: int = 1
+
+    @property
+    def is_all_invalid(self) -> bool:
+        return not (self.has_foreground or self.has_background)
 
 
 class Reading(Protocol):
@@ -51,13 +57,16 @@ class Reading(Protocol):
 NamedFacts = list[tuple[str, MaskFacts]]
 
 
-def check_run(rule: Reading, named_facts: Iterable[tuple[str, MaskFacts | None]], kind: Kind) -> None:
-    """Refuse a run of masks that cannot have been meant as they were read."""
-    run = [(name, facts) for name, facts in named_facts if facts is not None]
-    if rule.threshold is not None:
-        _check_scale(rule, run, kind)
-    elif rule.foreground is None:
-        _check_agreement(rule, run, kind)
+def check_run(rule: Reading, parts: Iterable[Iterable[tuple[str, MaskFacts | None]]], kind: Kind) -> None:
+    """Refuse a run of masks that cannot have been meant as they were read. Each part must agree within itself."""
+    run: NamedFacts = []
+    for named_facts in parts:
+        part = [(name, facts) for name, facts in named_facts if facts is not None]
+        if rule.threshold is not None:
+            _check_scale(rule, part, kind)
+        elif rule.foreground is None:
+            _check_agreement(rule, part, kind)
+        run += part
     if not any(facts.has_foreground for _, facts in run):
         _check_truly_empty(rule, run, kind)
     if not any(facts.has_background for _, facts in run):
@@ -105,7 +114,7 @@ def _check_agreement(rule: Reading, run: NamedFacts, kind: Kind) -> None:
     names: dict[str, list[str]] = {}
     for name, facts in run:
         # Bools and logits have no value of their own.
-        if facts.value not in (None, GRADED, "True"):
+        if facts.value not in (None, GRADED, BOOLS):
             names.setdefault(str(facts.value), []).append(name)
     if len(names) < 2:
         return
@@ -221,7 +230,7 @@ def _as_option(facts: MaskFacts) -> str:
     """The mask's foreground value, as `background` takes it."""
     if facts.highest:
         return str(facts.full_scale)
-    value = "1" if facts.value == "True" else str(facts.value).strip("()")
+    value = "1" if facts.value == BOOLS else str(facts.value).strip("()")
     return ",".join([value] * 3) if facts.colour and "," not in value else value
 
 

@@ -5,96 +5,85 @@ from collections.abc import Sequence
 import numpy as np
 
 from segdata.errors import DataError
-from segdata.masks.facts import MaskFacts
+from segdata.masks.channels import grey_if_it_is
+from segdata.masks.facts import BOOLS, MaskFacts
 from segdata.masks.mask import Mask, MaskValue, filled, holds
 
+# A value as a list of one number, or a colour as a list of three.
+Found = list[float]
 _SHOWN_VALUES = 6
 
 
 def split(
     mask: Mask, skipped: np.ndarray | None, background: MaskValue | None, prefix: str, can_ignore: bool
 ) -> tuple[np.ndarray, MaskFacts]:
-    """The pixels that are not background, which must all hold one value. They are not zero in the array.
+    """An array that is not zero on the pixels that are not background, which must all hold one value.
 
-    `prefix` and `can_ignore` say which options a refusal may advise.
+    Args:
+        mask: The mask to read.
+        skipped: Pixels that are taken as background, whatever they hold.
+        background: The option of that name.
+        prefix: Starts the names of the options that a refusal advises.
+        can_ignore: Whether a refusal may advise `ignore_index`.
     """
-    by_index = has_palette(mask) and not _names_colour(mask, background)
-    values = mask.values if by_index or not has_palette(mask) else mask.colours()
     zero = background or 0
-    if isinstance(zero, Sequence) and values.ndim == 2:
-        values = mask.colours()
+    values = _values_like(mask, zero)
     if skipped is not None:
-        values = filled(_wide_enough(values, zero), skipped, zero)
-    if values.ndim == 3 and not isinstance(zero, Sequence):
-        values = grey_if_it_is(values)
-
-    if values.dtype == bool and values.ndim == 2:
+        values = filled(_able_to_hold(values, zero), skipped, zero)
+    if values.ndim == 2 and values.dtype == bool:
         foreground = ~values if zero else values
         count = np.count_nonzero(foreground)
-        return foreground, MaskFacts("True" if count else None, count > 0, count < values.size)
+        return foreground, MaskFacts(BOOLS if count else None, count > 0, count < values.size)
+
     if values.ndim == 2 and values.dtype.kind == "u" and zero == 0:
         foreground, found = values, only_value(values)
-        has_background = bool(values.flat[0] == 0 or values.min() == 0)
     else:
         foreground = ~holds(values, zero)
-        found, has_background = _only_value_in(values, foreground), not foreground.all()
+        found = _only_value_in(values, foreground)
     if found is None:
         raise _refusal(values if skipped is None else values[~skipped][None], zero, prefix, can_ignore)
-    if not found:
-        value = None
-    elif by_index:
-        value = _colour_of_index(mask, int(found[0]), background, prefix)
-    else:
-        value = name_of(found)
-    if by_index and not found:
-        _colour_of_index(mask, None, background, prefix)
-    return foreground, MaskFacts(value, bool(found), has_background)
+    if mask.has_palette and not _is_colour(mask, zero):
+        found = _colour_of_index(mask, found, background is not None, prefix)
+    has_background = not foreground[0, 0] or not foreground.all()
+    return foreground, MaskFacts(name_of(found) if found else None, bool(found), has_background)
 
 
 def select(
-    mask: Mask, skipped: np.ndarray | None, foreground: MaskValue, background: MaskValue | None
+    mask: Mask, skipped: np.ndarray | None, foreground: MaskValue, background: MaskValue | None, prefix: str
 ) -> tuple[np.ndarray, MaskFacts]:
-    """The pixels that hold the one value or colour that is foreground."""
-    values = mask.colours() if has_palette(mask) and _names_colour(mask, foreground) else mask.values
-    if values.dtype == bool:
-        foreground = int(np.any(foreground))
-    if mask.lossy or (values.dtype.kind == "f" and (values[~np.isnan(values)] % 1).any()):
+    """The pixels that hold the one value or colour that is foreground. The arguments are as for `split`."""
+    values = _values_like(mask, foreground)
+    if mask.lossy or (values.dtype.kind == "f" and (np.floor(values) < values).any()):
         raise DataError(
-            "has soft or lossily coded values, so no one value is its foreground. Give a threshold in place of the "
-            "foreground, or save it as a PNG of whole numbers."
+            "has fractions or lossy coding, such as JPEG, so no one value is its foreground. "
+            f"Give `{prefix}threshold` in place of `{prefix}foreground`."
         )
-    chosen, marked = holds(values, foreground), ~holds(values, background or 0)
+    chosen = holds(values, int(np.any(foreground)) if values.dtype == bool else foreground)
     if skipped is not None:
         chosen &= ~skipped
-        marked &= ~skipped
     count = np.count_nonzero(chosen)
-    example = name_of(_first(values, marked)) if marked.any() else None
-    return chosen, MaskFacts(example, count > 0, count < chosen.size)
+    if count:
+        return chosen, MaskFacts(name_of(np.ravel(foreground).tolist()), True, count < chosen.size)
+    others = ~holds(values, background or 0)
+    if skipped is not None:
+        others &= ~skipped
+    return chosen, MaskFacts(name_of(_first(values, others)) if others.any() else None, False, True)
 
 
-def only_value(values: np.ndarray) -> list[float] | None:
+def only_value(values: np.ndarray) -> Found | None:
     """The one value besides 0 in whole numbers that are not negative: [] if there is none, and None if several."""
+    if values.dtype == np.uint8:
+        # Read as signed, 128 to 255 are -128 to -1, so the two usual forms are told in two passes with no copy.
+        signed = values.view(np.int8)
+        low, high = int(signed.min()), int(signed.max())
+        if low == -1 and high <= 0:
+            return [255]
+        if low >= 0 and high <= 1:
+            return [1] if high else []
     highest = int(values.max())
     if highest <= 1:
         return [1] if highest else []
-    if highest == 255 and values.dtype == np.uint8:
-        # Read as signed, 255 is -1 and 128 to 254 are lower, so the commonest form is told without a copy.
-        signed = values.view(np.int8)
-        return [255] if signed.min() == -1 and signed.max() <= 0 else None
     return [highest] if np.count_nonzero(values == highest) == np.count_nonzero(values) else None
-
-
-def has_palette(mask: Mask) -> bool:
-    """A palette that is all black, or too short for the indices, says nothing."""
-    return mask.palette is not None and bool(mask.palette.any() and mask.values.max() < len(mask.palette))
-
-
-def grey_if_it_is(values: np.ndarray) -> np.ndarray:
-    """One channel of colours whose three are equal."""
-    if values.ndim == 2:
-        return values
-    red = np.ascontiguousarray(values[..., 0])
-    return red if (red == values[..., 1]).all() and (red == values[..., 2]).all() else values
 
 
 def name_of(value: Sequence[float]) -> str:
@@ -103,57 +92,64 @@ def name_of(value: Sequence[float]) -> str:
     return parts[0] if len(set(parts)) == 1 else f"({','.join(parts)})"
 
 
-def _names_colour(mask: Mask, value: MaskValue | None) -> bool:
+def _is_colour(mask: Mask, value: MaskValue) -> bool:
     """With a palette a number is an index, unless the palette has no such index. Then it is a grey."""
-    if value is None or mask.palette is None:
-        return False
-    return isinstance(value, Sequence) or value >= len(mask.palette)
+    return not isinstance(value, int) or (mask.palette is not None and value >= len(mask.palette) > 0)
 
 
-def _wide_enough(values: np.ndarray, value: MaskValue) -> np.ndarray:
-    """In a type that can hold the value."""
+def _values_like(mask: Mask, value: MaskValue) -> np.ndarray:
+    """The mask's values in the terms in which an option gave this one: as indices, greys or colours."""
+    if not isinstance(value, int):
+        return mask.colours()
+    return grey_if_it_is(mask.colours() if _is_colour(mask, value) else mask.values)
+
+
+def _able_to_hold(values: np.ndarray, value: MaskValue) -> np.ndarray:
     if value == 0 or values.dtype == bool:
         return values
     return values.astype(np.result_type(values, *map(np.min_scalar_type, np.ravel(value))), copy=False)
 
 
-def _first(values: np.ndarray, where: np.ndarray) -> list[float]:
+def _first(values: np.ndarray, where: np.ndarray) -> Found:
     return np.ravel(values[np.unravel_index(where.argmax(), where.shape)]).tolist()
 
 
-def _only_value_in(values: np.ndarray, where: np.ndarray) -> list[float] | None:
+def _only_value_in(values: np.ndarray, where: np.ndarray) -> Found | None:
     """As `only_value`, for these pixels of any values or colours."""
     count = np.count_nonzero(where)
     if not count:
         return []
-    value = _first(values, where)
-    if any(part % 1 != 0 for part in value):
+    found = _first(values, where)
+    if any(part % 1 != 0 for part in found):
         return None
-    whole = [int(part) for part in value]
-    return value if np.count_nonzero(holds(values, whole if len(whole) == 3 else whole[0])) == count else None
+    whole = [int(part) for part in found]
+    return found if np.count_nonzero(holds(values, whole if len(whole) == 3 else whole[0])) == count else None
 
 
-def _colour_of_index(mask: Mask, index: int | None, background: MaskValue | None, prefix: str) -> str | None:
+def _colour_of_index(mask: Mask, index: Found, background_was_given: bool, prefix: str) -> Found:
+    """Files that differ in their indices agree if their foreground has one colour."""
     assert mask.palette is not None
-    colour = None if index is None else mask.palette[index].tolist()
-    if background is None and (mask.palette[0].any() or colour == [0, 0, 0]):
+    colour = mask.palette[int(index[0])].tolist() if index else []
+    if not background_was_given and (any(mask.palette[0].tolist()) or colour == [0, 0, 0]):
         raise DataError(
             "has a palette in which black is not index 0 alone, so its background is not known. "
             f"Give `{prefix}background`, as a colour (R,G,B) or an index."
         )
-    return None if colour is None else name_of(colour)
+    return colour
 
 
 def _refusal(values: np.ndarray, background: MaskValue, prefix: str, can_ignore: bool) -> DataError:
+    """Why these values are not binary, with the options that could apply to them."""
     if values.dtype.kind == "f" and not np.isfinite(values).all():
-        return DataError("holds infinite values. Replace them, or give logits as `logits`.")
+        return DataError("holds infinite values. Replace them, or apply a sigmoid if they are logits.")
     is_background = holds(values, background)
     # The distinct colours of a whole photo take long to find, and a few are enough.
     others = np.unique(values[~is_background][:100_000], axis=0)
-    names = [name_of(np.ravel(found).tolist()) for found in others[: _SHOWN_VALUES + 1]]
+    names = [name_of(np.ravel(other).tolist()) for other in others[: _SHOWN_VALUES + 1]]
     if is_background.any():
         names.insert(0, name_of(np.ravel(background).tolist()))
     shown = ", ".join(names[:_SHOWN_VALUES]) + (", ..." if len(names) > _SHOWN_VALUES else "")
+
     are_whole = not (others % 1).any()
     if len(names) == 2 and are_whole and not is_background.any():
         return DataError(
@@ -165,7 +161,7 @@ def _refusal(values: np.ndarray, background: MaskValue, prefix: str, can_ignore:
         advice.append(f"`{prefix}threshold` for probabilities, soft edges or JPEG")
     if are_whole:
         advice.append(f"`{prefix}foreground` to take one label of several")
-    if are_whole and can_ignore:
+    if are_whole and can_ignore and values.ndim == 2:
         advice.append("`ignore_index` for a value that marks unlabelled pixels")
     fix = f"Give {', or '.join(advice)}." if advice else "Save it with one channel."
     return DataError(f"holds {shown}, and a binary mask holds background and one other whole value. {fix}")

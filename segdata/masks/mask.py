@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from segdata.geo.grid import Grid
+from segdata.masks.channels import grey_if_it_is
 
 # A value in a mask: a whole number, or a colour as red, green and blue.
 MaskValue = int | Sequence[int]
@@ -36,6 +37,13 @@ class Mask(NamedTuple):
     def shape(self) -> tuple[int, int]:
         """Height and width."""
         return self.values.shape[0], self.values.shape[1]
+
+    @property
+    def has_palette(self) -> bool:
+        """A palette that is all black, or too short for the indices, says nothing."""
+        if self.palette is None or not self.palette.any():
+            return False
+        return len(self.palette) > np.iinfo(self.values.dtype).max or self.values.max() < len(self.palette)
 
     def with_invalid(self, invalid: np.ndarray) -> "Mask":
         """With these pixels invalid too, whatever the background turns out to be."""
@@ -76,9 +84,13 @@ class Mask(NamedTuple):
         """HxWx3, as the mask looks."""
         if self.values.ndim == 3:
             return self.values
-        if self.palette is not None and self.values.max() < len(self.palette):
+        if self.palette is not None and self.has_palette:
             return self.palette.take(self.values, axis=0)
-        return np.dstack([self.values] * 3)
+        return np.dstack([self.values * np.uint8(255) if self.values.dtype == bool else self.values] * 3)
+
+    def greys(self) -> np.ndarray:
+        """HxW, as the mask looks, or HxWx3 if it is in colour."""
+        return grey_if_it_is(self.colours() if self.has_palette else self.values)
 
 
 def holds(values: np.ndarray, value: float | Sequence[int]) -> np.ndarray:

@@ -18,14 +18,6 @@ _TURNS, _QUARTER_TURNS = range(2, 9), range(5, 9)
 _UPRIGHT, _UNREADABLE = 1, 0
 
 
-class BandSums(NamedTuple):
-    """For the mean and the deviation of red, green and blue, on the scale 0 to 255."""
-
-    pixels: int
-    totals: list[int]
-    squares: list[int]
-
-
 class Photo(NamedTuple):
     """A photo that decodes, and that every reader shows the same way up."""
 
@@ -33,11 +25,12 @@ class Photo(NamedTuple):
     # Height and width.
     shape: tuple[int, int]
     digest: int
-    sums: BandSums | None = None
+    # HxWx3 uint8, if they were asked for.
+    pixels: np.ndarray | None = None
 
 
 def check_photo(
-    data: bytes, orientation: str | None = "stored", mask_shape: tuple[int, int] | None = None, sums: bool = False
+    data: bytes, orientation: str | None = "stored", mask_shape: tuple[int, int] | None = None, keep_pixels: bool = False
 ) -> Photo:
     """Decode a photo to the end. Its bytes come back as they were, unless its metadata would turn it.
 
@@ -46,14 +39,17 @@ def check_photo(
         orientation: What its mask was drawn on. With "stored", the metadata is dropped. With "exif", the photo is
             turned upright and kept as a PNG. With None, the sizes must settle it.
         mask_shape: The height and width of its mask, if it has one.
-        sums: Also add up its bands, for which a JPEG must be decoded at full size.
+        keep_pixels: Also give its RGB pixels, for which a JPEG must be decoded at full size.
     """
     with decoding():
         image = open_image(data)
         if image.mode[0] in "IF":
             raise DataError("has more than 8 bits a sample, which RGB would clip. Save it with 8.")
         shape, is_jpeg = (image.height, image.width), image.format in ("JPEG", "MPO")
-        if not sums:
+        # A JPEG's EXIF is in its header, so one that is not turned need not be decoded by Pillow at all.
+        if is_jpeg and keep_pixels and _exif_orientation(image) == _UPRIGHT and _is_whole_jpeg(data):
+            return Photo(data, shape, content_digest(data, *shape), decode_photo(data))
+        if not keep_pixels:
             image.draft(None, (1, 1))  # an eighth of the size still reads every byte of a JPEG
         image.load()
 
@@ -64,9 +60,10 @@ def check_photo(
         elif turn != _UPRIGHT:
             data = _without_metadata(data, image)
 
+        pixels = np.asarray(image.convert("RGB")) if keep_pixels or not is_jpeg else None
         # JPEG decoders differ in the last bit, and lossless encoders differ in their bytes.
-        content = data if is_jpeg else image.convert("RGB").tobytes()
-        return Photo(data, shape, content_digest(content, *shape), _band_sums(image) if sums else None)
+        digest = content_digest(data if is_jpeg else pixels, *shape)
+        return Photo(data, shape, digest, pixels if keep_pixels else None)
 
 
 def decode_photo(data: bytes, mode: str = "RGB") -> np.ndarray:
@@ -91,6 +88,11 @@ def photo_suffix(data: bytes) -> str:
     return {"jpeg": ".jpg", "mpo": ".jpg", "tiff": ".tif", "jpeg2000": ".jp2"}.get(kind, f".{kind}")
 
 
+def _is_whole_jpeg(data: bytes) -> bool:
+    """libjpeg fills in what a file that is cut short lacks, where Pillow refuses it."""
+    return data.endswith(b"\xff\xd9")
+
+
 def _exif_orientation(image: Image.Image) -> int:
     try:
         return image.getexif().get(ExifTags.Base.Orientation, _UPRIGHT)
@@ -107,12 +109,6 @@ def _orientation_by_size(turn: int, shape: tuple[int, int], mask_shape: tuple[in
         "is turned or flipped by its EXIF tag, and its mask fits either way. Give `orientation` as "
         '"exif" if the masks were drawn on the photos as a viewer shows them, or as "stored" if on the stored pixels.'
     )
-
-
-def _band_sums(image: Image.Image) -> BandSums:
-    counts = np.reshape((image if image.mode == "RGB" else image.convert("RGB")).histogram(), (3, 256))
-    levels = np.arange(256)
-    return BandSums(image.width * image.height, (counts @ levels).tolist(), (counts @ levels**2).tolist())
 
 
 def _without_metadata(data: bytes, image: Image.Image) -> bytes:

@@ -26,6 +26,8 @@ _CHANNELS = {_GREY: 1, _RGB: 3, _PALETTE: 1, _GREY_ALPHA: 2, _RGBA: 4}
 _DEPTHS = {_GREY: (1, 2, 4, 8, 16), _RGB: (8, 16), _PALETTE: (1, 2, 4, 8), _GREY_ALPHA: (8, 16), _RGBA: (8, 16)}
 _HEADER, _CHUNK_START = struct.Struct(">IIBBBBB"), struct.Struct(">I4s")
 _NODATA_TEXT = f"{NODATA_KEY}\0".encode()
+# A text chunk which says that a file of 0 and 255 stands for False and True.
+_BOOLS_TEXT = b"values\0bool"
 _UP_FILTER = 2
 # libpng decodes this many bytes in about the time that loading Numba takes.
 _BYTES_BEFORE_NUMBA = 2**26
@@ -75,6 +77,8 @@ def read_png(data: bytes) -> Png:
     if header.bits < 8:
         return Png(samples * np.uint8(255 // (2**header.bits - 1)))
     text, clear = named.get(b"tEXt", b""), named.get(b"tRNS")
+    if text == _BOOLS_TEXT and np.count_nonzero(samples == 255) == np.count_nonzero(samples):
+        return Png(samples != 0)
     nodata = text.removeprefix(_NODATA_TEXT)
     return Png(
         samples,
@@ -90,16 +94,12 @@ def decode_png(data: bytes) -> tuple[np.ndarray, np.ndarray | None]:
 
 def encode_png(samples: np.ndarray, nodata: int | None = None) -> bytes:
     """A grey or RGB PNG of bools, uint8 or uint16. On masks it is several times as fast as libpng."""
-    height, width = samples.shape[:2]
-    is_wide = samples.dtype.itemsize == 2
-    rows = np.ascontiguousarray(samples, ">u2" if is_wide else np.uint8).view(np.uint8).reshape(height, -1)
-    # Each row is stored as its difference from the one above, which leaves a mask mostly zeros.
-    filtered = np.full((height, rows.shape[1] + 1), _UP_FILTER, np.uint8)
-    filtered[0, 1:] = rows[0]
-    np.subtract(rows[1:], rows[:-1], out=filtered[1:, 1:])
-    header = _Header(width, height, 16 if is_wide else 8, _RGB if samples.ndim == 3 else _GREY)
-    tags = [] if nodata is None else [(b"tEXt", _NODATA_TEXT + str(nodata).encode())]
-    return _file(header, imagecodecs.deflate_encode(filtered.ravel(), level=1), tags)
+    return _encode(samples, [] if nodata is None else [(b"tEXt", _NODATA_TEXT + str(nodata).encode())])
+
+
+def encode_visible_bools(values: np.ndarray) -> bytes:
+    """A grey PNG that is white where the values are not zero, and that `read_png` gives back as bools."""
+    return _encode((values != 0) * np.uint8(255), [(b"tEXt", _BOOLS_TEXT)])
 
 
 def chunks(data: bytes) -> list[Chunk]:
@@ -123,6 +123,18 @@ def assemble(parts: list[Chunk]) -> bytes:
     for kind, body in parts:
         pieces += [len(body).to_bytes(4), kind, body, zlib.crc32(body, zlib.crc32(kind)).to_bytes(4)]
     return b"".join(pieces)
+
+
+def _encode(samples: np.ndarray, tags: list[Chunk]) -> bytes:
+    height, width = samples.shape[:2]
+    is_wide = samples.dtype.itemsize == 2
+    rows = np.ascontiguousarray(samples, ">u2" if is_wide else np.uint8).view(np.uint8).reshape(height, -1)
+    # Each row is stored as its difference from the one above, which leaves a mask mostly zeros.
+    filtered = np.full((height, rows.shape[1] + 1), _UP_FILTER, np.uint8)
+    filtered[0, 1:] = rows[0]
+    np.subtract(rows[1:], rows[:-1], out=filtered[1:, 1:])
+    header = _Header(width, height, 16 if is_wide else 8, _RGB if samples.ndim == 3 else _GREY)
+    return _file(header, imagecodecs.deflate_encode(filtered.ravel(), level=1), tags)
 
 
 def _file(header: _Header, compressed: bytes, tags: list[Chunk]) -> bytes:

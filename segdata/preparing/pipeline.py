@@ -93,11 +93,13 @@ def _check_masks(plan: Plan, job: Job, rows: list[RowFacts]) -> None:
     """The masks must agree in how they are written, and the options must leave them something to find."""
     if plan.rule is None:
         return
-    for split in dict.fromkeys(row.split for row in rows):
-        try:
-            plan.rule.check_marks([(row.file, row.mask_facts) for row in rows if row.split == split], "masks")
-        except DataError as error:
-            job.report.error("mask values", f"{split}:", str(error))
+    by_split: dict[str, list[tuple[str, Any]]] = {}
+    for row in rows:
+        by_split.setdefault(row.split, []).append((row.file, row.mask_facts))
+    try:
+        plan.rule.check_dataset(by_split)
+    except DataError as error:
+        job.report.error("mask values", f"{job.name}:", str(error))
 
 
 def _deal(

@@ -8,7 +8,6 @@ import numpy as np
 from segdata.errors import DataError
 from segdata.masks.binary import BinaryMask
 from segdata.masks.facts import check_not_inverted
-from segdata.masks.logits import reduce_logits
 from segdata.masks.options import BinaryPairOptions
 from segdata.masks.reading import Mask
 from segdata.metrics.arithmetic import ratio
@@ -39,9 +38,6 @@ class BinaryMetric(Metric):
     def read_prediction(self, mask: Mask, reference: BinaryMask) -> BinaryMask:
         return self.prediction_rule.read_prediction(mask, reference.ignored)
 
-    def reduce_logits(self, logits: Any, reference: Mask) -> Mask:
-        return reduce_logits(logits, reference.shape, binary=True)
-
     def count(self, pair: Pair) -> Row:
         return count_binary(pair.prediction, pair.reference)
 
@@ -53,7 +49,9 @@ class BinaryMetric(Metric):
         self.prediction_rule.check([(row.name, row.prediction_encoding) for row in rows], "predictions")
         check_not_inverted(pooled, [row.prediction_encoding for row in rows], self.prediction_rule, self.reference_rule)
         threshold = self.options.threshold
-        return Finished(rows, {} if threshold is None else {"threshold": threshold})
+        if threshold is None and any(row.from_logits for row in rows):
+            threshold = 0.5
+        return Finished(rows, {} if threshold is None else {"threshold": threshold}, caveats=_readings(rows))
 
     def image_scores(self, rows: Sequence[Row]) -> np.ndarray:
         """The foreground's IoU, which is 1 where neither mask has any."""
@@ -78,6 +76,17 @@ class ConfusionScores(ScoreGroup):
         # An image whose every pixel is ignored has no score, and no say in the mean.
         scored = counts.any(axis=1)
         return np.column_stack([counts, np.where(scored, self.metric.image_scores(rows), 0), scored])
+
+
+def _readings(rows: Sequence[Row]) -> list[str]:
+    """What was read in the one sensible way, though the user may not expect it."""
+    said = []
+    if names := [row.name for row in rows if row.reference_encoding.ignores_255_unasked]:
+        said.append(f"255 is ignored in {len(names):,} of the references, which hold 0, 1 and 255, such as {names[0]}.")
+    scored = [row for row in rows if any(row.counts)]
+    if names := [row.name for row in scored if row.prediction_encoding.is_all_invalid]:
+        said.append(f"{len(names):,} of the predictions are all NaN or nodata, and count as blank, such as {names[0]}.")
+    return said
 
 
 def confusions(rows: Sequence[Row]) -> np.ndarray:
