@@ -108,7 +108,9 @@ class BinaryRule:
             ignored, ignores_255_unasked = _either(ignored, holds(mask.values, IGNORED)), True
             values, facts = self._read(mask, ignored, can_ignore=True)
         if ignored is not None:
-            facts = facts._replace(has_ignore_index=has_ignore_index, ignores_255_unasked=ignores_255_unasked, nodata=mask.nodata)
+            facts = facts._replace(
+                has_ignore_index=has_ignore_index, ignores_255_unasked=ignores_255_unasked, nodata=mask.nodata
+            )
         return BinaryMask(values, facts, ignored)
 
     def read_prediction(self, mask: Mask, ignored: np.ndarray | None = None) -> BinaryMask:

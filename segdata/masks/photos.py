@@ -30,7 +30,10 @@ class Photo(NamedTuple):
 
 
 def check_photo(
-    data: bytes, orientation: str | None = "stored", mask_shape: tuple[int, int] | None = None, keep_pixels: bool = False
+    data: bytes,
+    orientation: str | None = "stored",
+    mask_shape: tuple[int, int] | None = None,
+    keep_pixels: bool = False,
 ) -> Photo:
     """Decode a photo to the end. Its bytes come back as they were, unless its metadata would turn it.
 
