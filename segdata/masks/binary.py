@@ -108,9 +108,7 @@ class BinaryRule:
             ignored, ignores_255_unasked = _either(ignored, holds(mask.values, IGNORED)), True
             values, facts = self._read(mask, ignored, can_ignore=True)
         if ignored is not None:
-            facts = facts._replace(
-                has_ignore_index=has_ignore_index, ignores_255_unasked=ignores_255_unasked, nodata=mask.nodata
-            )
+            facts = facts._replace(has_ignore_index=has_ignore_index, ignores_255_unasked=ignores_255_unasked)
         return BinaryMask(values, facts, ignored)
 
     def read_prediction(self, mask: Mask, ignored: np.ndarray | None = None) -> BinaryMask:
@@ -160,7 +158,7 @@ class BinaryRule:
             facts = facts._replace(from_file=True, colour=mask.values.ndim == 3 or mask.palette is not None)
         if skipped is not None:
             has_background = bool(np.count_nonzero(values) + np.count_nonzero(skipped) < values.size)
-            facts = facts._replace(has_background=has_background, black_on_clear=mask.layer)
+            facts = facts._replace(has_background=has_background, nodata=mask.nodata, black_on_clear=mask.layer)
         return values, facts
 
     def _probabilities(self, mask: Mask, skipped: np.ndarray | None) -> np.ndarray:

@@ -137,9 +137,10 @@ def _check_scale(rule: Reading, run: NamedFacts, kind: Kind) -> None:
     option = f"`{rule.prefix}threshold`"
     ones = [name for name, facts in erased if facts.highest == 1 and facts.full_scale > 1]
     if len(ones) == len(marked):
+        besides = " besides their nodata" if any(facts.nodata is not None for _, facts in marked) else ""
         raise DataError(
-            f"The {kind} hold only 0 and 1, such as {ones[0]}, and a fraction of full scale would erase them. "
-            f"Leave out {option} and any scores that need one, or save them as 0 and 255."
+            f"The {kind} hold only 0 and 1{besides}, such as {ones[0]}, and a fraction of full scale would erase "
+            f"them. Leave out {option} and any scores that need one, or save them as 0 and 255."
         )
     if ones and not any(facts.value == GRADED for _, facts in marked):
         raise DataError(

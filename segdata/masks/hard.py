@@ -32,8 +32,9 @@ def split(
         values = filled(_able_to_hold(values, zero), skipped, zero)
     if values.ndim == 2 and values.dtype == bool:
         foreground = ~values if zero else values
-        count = np.count_nonzero(foreground)
-        return foreground, MaskFacts(BOOLS if count else None, count > 0, count < values.size)
+        # `argmax` stops at the first True, and costs less to call than `any`.
+        has_foreground = bool(foreground.item(foreground.argmax()))
+        return foreground, MaskFacts(BOOLS if has_foreground else None, has_foreground, _has_zero(foreground))
 
     if values.ndim == 2 and values.dtype.kind == "u" and zero == 0:
         foreground, found = values, only_value(values)
@@ -44,8 +45,7 @@ def split(
         raise _refusal(values if skipped is None else values[~skipped][None], zero, prefix, can_ignore)
     if mask.has_palette and not _is_colour(mask, zero):
         found = _colour_of_index(mask, found, background is not None, prefix)
-    has_background = not foreground[0, 0] or not foreground.all()
-    return foreground, MaskFacts(name_of(found) if found else None, bool(found), has_background)
+    return foreground, MaskFacts(name_of(found) if found else None, bool(found), _has_zero(foreground))
 
 
 def select(
@@ -101,6 +101,8 @@ def _values_like(mask: Mask, value: MaskValue) -> np.ndarray:
     """The mask's values in the terms in which an option gave this one: as indices, greys or colours."""
     if not isinstance(value, int):
         return mask.colours()
+    if mask.palette is None:
+        return grey_if_it_is(mask.values)
     return grey_if_it_is(mask.colours() if _is_colour(mask, value) else mask.values)
 
 
@@ -108,6 +110,10 @@ def _able_to_hold(values: np.ndarray, value: MaskValue) -> np.ndarray:
     if value == 0 or values.dtype == bool:
         return values
     return values.astype(np.result_type(values, *map(np.min_scalar_type, np.ravel(value))), copy=False)
+
+
+def _has_zero(values: np.ndarray) -> bool:
+    return not values.item(0) or not values.all()
 
 
 def _first(values: np.ndarray, where: np.ndarray) -> Found:
