@@ -27,11 +27,11 @@ def align(prediction: Mask, reference: Mask, resize: str | None = None) -> Mask:
     found, wanted = prediction.shape, reference.shape
     if found == wanted:
         return prediction
-    sizes = f"is {found[1]}x{found[0]}, and its reference is {wanted[1]}x{wanted[0]}."
-    if found == wanted[::-1]:
-        raise DataError(f"{sizes} Width and height are swapped.")
     if resize is None:
-        raise DataError(f'{sizes} Resize it to that, or give `resize` as "nearest" ("bilinear" for probabilities).')
+        fix = 'Resize it to that, or give `resize` as "nearest" ("bilinear" for probabilities).'
+        if found == wanted[::-1]:
+            fix = "Width and height are swapped."
+        raise DataError(f"is {found[1]}x{found[0]}, and its reference is {wanted[1]}x{wanted[0]}. {fix}")
     if resize == "nearest":
         return _mapped(prediction, lambda pixels: nearest(pixels, wanted))
     return _interpolated(prediction, wanted)

@@ -45,7 +45,7 @@ class BinaryMask(NamedTuple):
 
     def png(self) -> bytes:
         """The file to store. It tags 255 as nodata, so that a mask of only 0 and 255 reads back rightly."""
-        return encode_png(self.stored(), nodata=None if self.ignored is None else IGNORED)
+        return encode_png(self.stored(), nodata=None if self.ignored is None else IGNORED, quick=True)
 
 
 @dataclass(frozen=True)

@@ -92,9 +92,15 @@ def decode_png(data: bytes) -> tuple[np.ndarray, np.ndarray | None]:
     return read_png(data)[:2]
 
 
-def encode_png(samples: np.ndarray, nodata: int | None = None) -> bytes:
-    """A grey or RGB PNG of bools, uint8 or uint16. On masks it is several times as fast as libpng."""
-    return _encode(samples, [] if nodata is None else [(b"tEXt", _NODATA_TEXT + str(nodata).encode())])
+def encode_png(samples: np.ndarray, nodata: int | None = None, quick: bool = False) -> bytes:
+    """A grey or RGB PNG of bools, uint8 or uint16. On masks it is several times as fast as libpng.
+
+    Args:
+        samples: HxW or HxWx3.
+        nodata: A value to tag as that of invalid pixels.
+        quick: For masks only: several times as fast again, for a file twice the size.
+    """
+    return _encode(samples, [] if nodata is None else [(b"tEXt", _NODATA_TEXT + str(nodata).encode())], quick)
 
 
 def encode_visible_bools(values: np.ndarray) -> bytes:
@@ -125,7 +131,7 @@ def assemble(parts: list[Chunk]) -> bytes:
     return b"".join(pieces)
 
 
-def _encode(samples: np.ndarray, tags: list[Chunk]) -> bytes:
+def _encode(samples: np.ndarray, tags: list[Chunk], quick: bool = False) -> bytes:
     height, width = samples.shape[:2]
     is_wide = samples.dtype.itemsize == 2
     rows = np.ascontiguousarray(samples, ">u2" if is_wide else np.uint8).view(np.uint8).reshape(height, -1)
@@ -134,7 +140,8 @@ def _encode(samples: np.ndarray, tags: list[Chunk]) -> bytes:
     filtered[0, 1:] = rows[0]
     np.subtract(rows[1:], rows[:-1], out=filtered[1:, 1:])
     header = _Header(width, height, 16 if is_wide else 8, _RGB if samples.ndim == 3 else _GREY)
-    return _file(header, imagecodecs.deflate_encode(filtered.ravel(), level=1), tags)
+    compress = imagecodecs.zlibng_encode if quick else imagecodecs.deflate_encode
+    return _file(header, bytes(compress(filtered.ravel(), level=1)), tags)
 
 
 def _file(header: _Header, compressed: bytes, tags: list[Chunk]) -> bytes:

@@ -25,6 +25,8 @@ def read_window(raster: Raster, window: Window | None = None) -> Mask:
     """The mask in a (column, row, width, height) window of an open raster, or in all of it."""
     if raster.count > 4 or raster.dataset.subdatasets or (raster.count == 2 and raster.alpha_band != 2):
         raise DataError("holds several images or bands. Save one mask a file.")
+    if "cyan" in raster.colours or raster.dataset.tags(ns="IMAGE_STRUCTURE").get("SOURCE_COLOR_SPACE") == "CMYK":
+        raise DataError("is in CMYK. Save masks as grey, palette or RGB images.")
     if raster.dtype.kind == "c":
         raise DataError("holds complex numbers. Save it as whole numbers or floats.")
     grid = None

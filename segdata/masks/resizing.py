@@ -22,7 +22,7 @@ def neighbours(old_size: int, new_size: int) -> Neighbours:
 
 
 def nearest(values: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
-    """Each new pixel takes the old one under its centre, as in Pillow and torch's "nearest-exact"."""
+    """Each new pixel takes the old one under its centre, as with torch's "nearest-exact"."""
     for axis, size in enumerate(shape):
         values = values.take((2 * np.arange(size) + 1) * values.shape[axis] // (2 * size), axis=axis)
     return values

@@ -55,7 +55,7 @@ def test_plain_forms_agree(form):
 SOFT = np.where(TRUTH, 128, 127).astype(np.uint8) + np.eye(12, 10, dtype=np.uint8)
 # Each is refused with these words, and read rightly with the option.
 AMBIGUOUS = {
-    "probabilities": (np.where(TRUTH, 0.5, 0.49), "threshold.*ignore_index", {"threshold": 0.5}),
+    "probabilities": (np.where(TRUTH, 0.5, 0.49), "threshold", {"threshold": 0.5}),
     "one fraction": (TRUTH * 0.7, "threshold", {"threshold": 0.7}),
     "soft edges": (image_bytes(SOFT), "threshold.*ignore_index", {"threshold": 0.5}),
     "soft rgb": (image_bytes(SOFT, mode="RGB"), "threshold", {"threshold": 128 / 255}),
@@ -64,6 +64,18 @@ AMBIGUOUS = {
     "no zero": (ONES + 1, "background", {"background": 1}),
     "no black": (image_bytes(coloured(WHITE, RED)), "background", {"background": WHITE}),
     "black is index 1": (image_bytes(1 - ONES, palette=[WHITE, BLACK]), "background", {"background": BLACK}),
+    "labels": (np.where(TRUTH, 2, np.eye(12, 10, 2, dtype=int) * 2 + 1), "foreground", {"foreground": 2}),
+    "colours": (
+        np.where(~TRUTH[..., None] & np.eye(12, 10, 2, bool)[..., None], 9, coloured(BLACK, RED)),
+        "foreground",
+        {"foreground": RED},
+    ),
+    "white of a short palette": (
+        image_bytes(np.where(TRUTH, 1, 2 * np.eye(12, 10, 2)).astype(np.uint8), palette=[BLACK, WHITE, RED]),
+        "foreground",
+        {"foreground": 255},
+    ),
+    "dark on light, soft": (image_bytes(255 - SOFT), "threshold", {"threshold": 0.5, "background": 255}),
     "palette without black": (image_bytes(ONES, palette=[WHITE, RED]), "background", {"background": 0}),
 }
 
@@ -76,24 +88,50 @@ def test_ambiguous_forms_name_the_option_that_settles_them(form):
     assert np.array_equal(read(mask, **options).foreground, TRUTH)
 
 
-def test_an_ignore_index_is_off_unless_given():
+@pytest.mark.parametrize(
+    ("unlabelled", "foreground", "options"),
+    [
+        (255, 1, {}),
+        (255, 1, {"ignore_index": 255}),
+        (128, 255, {"ignore_index": 128}),
+        (-100, 1, {"ignore_index": -100}),
+    ],
+)
+def test_unlabelled_pixels_are_ignored(unlabelled, foreground, options):
+    mask = np.where(np.eye(12, 10), unlabelled, TRUTH * foreground)
+    found = read(mask, **options)
+    assert np.array_equal(found.foreground, mask == foreground) and np.array_equal(found.ignored, mask == unlabelled)
+    assert np.array_equal(found.stored(), np.where(np.eye(12, 10), 255, ONES))
+
+
+def test_only_a_reference_of_0_1_and_255_is_read_as_ignoring_255_unasked():
     mask = np.where(np.eye(12, 10), 255, ONES)
     with pytest.raises(DataError, match="ignore_index"):
-        read(mask)
-    found = read(mask, ignore_index=255)
-    assert np.array_equal(found.foreground, mask == 1) and np.array_equal(found.ignored, mask == 255)
+        read(np.where(mask == 1, 128, mask))
+    with pytest.raises(DataError, match="threshold") as refusal:
+        BinaryRule().read_prediction(read_mask(mask))
+    assert "ignore_index" not in str(refusal.value)
+    assert np.array_equal(BinaryRule().read_prediction(read_mask(mask), mask == 255).foreground, mask == 1)
+
+
+@pytest.mark.parametrize(
+    "mask",
+    [SOFT, SOFT / 255, (SOFT / 255).astype(np.float16), SOFT.astype(np.uint16) * 257, image_bytes(SOFT, mode="RGB")],
+)
+def test_every_form_of_a_probability_has_the_same_levels(mask):
+    levels = BinaryRule(0.5).levels(read_mask(mask))
+    assert levels.dtype == np.uint8 and np.array_equal(levels, SOFT)
+    assert np.array_equal(BinaryRule(0.5, background=255).levels(read_mask(mask)), 255 - SOFT)
 
 
 @pytest.mark.parametrize(
     ("mask", "options", "words"),
     [
         (TRUTH * 6.0 - 3, {"threshold": 0.5}, "sigmoid"),
-        (np.where(TRUTH, np.nan, 0), {"threshold": 0.5}, r"\[0, 1\]"),
-        (np.where(TRUTH, np.nan, 0), {}, "NaN"),
+        (np.where(TRUTH, np.inf, 0), {}, "infinite"),
         (SOFT.astype(np.int64), {"threshold": 0.5}, "full scale is not known"),
         (coloured(BLACK, RED), {"threshold": 0.5}, "in colour"),
-        (image_bytes(np.dstack([ONES * 0] * 3 + [ONES * 255])), {}, "see-through"),
-        (np.where(np.eye(12, 10)[..., None], 9, coloured(BLACK, RED)), {}, "threshold"),
+        (image_bytes(ONES * 255, "JPEG"), {"foreground": 255}, "`threshold` in place of"),
     ],
 )
 def test_what_no_option_can_settle_is_refused(mask, options, words):
@@ -106,40 +144,30 @@ def test_a_threshold_is_a_fraction():
         BinaryRule(threshold=128)
 
 
-def check(masks, **options):
-    BinaryRule(**options).check_marks(
-        [(f"m{at}", read(mask, **options).mark) for at, mask in enumerate(masks)], "masks"
-    )
-
-
-def test_a_set_has_one_foreground_value():
-    check(
-        [
-            ONES * 255,
-            ONES * 0,
-            TRUTH,
-            image_bytes(coloured(BLACK, WHITE)),
-            image_bytes(ONES, palette=[BLACK, WHITE]),
-        ]
-    )
-    with pytest.raises(DataError, match=r"255 in 1, such as m0\n  1 in 2, such as m1"):
-        check([ONES * 255, ONES, TRUTH * 1.0])
-
-
-def test_a_threshold_is_refused_on_a_set_of_only_0_and_1():
-    check([SOFT, ONES], threshold=0.5)
-    with pytest.raises(DataError, match="only 0 and 1"):
-        check([ONES, ONES * 0], threshold=0.5)
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"threshold": 0.5, "foreground": 1},
+        {"foreground": 2, "background": 2},
+        {"foreground": 255, "ignore_index": 255},
+        {"foreground": (1, 2)},
+    ],
+)
+def test_options_that_contradict_each_other_are_refused(options):
+    with pytest.raises(UsageError, match="foreground"):
+        BinaryRule(**options)
 
 
 def test_bytes_are_binary_exactly_when_they_hold_one_value_besides_0():
     values = [0, 1, 2, 127, 128, 254, 255]
     for held in itertools.product(values, repeat=3):
         mask, others = read_mask(np.array([held], np.uint8)), set(held) - {0}
-        if len(others) > 1:
+        if set(held) == {0, 1, 255}:
+            assert BinaryRule().read(mask).stored().tolist() == [list(held)]
+        elif len(others) > 1:
             with pytest.raises(DataError):
                 BinaryRule().read(mask)
         else:
             found = BinaryRule().read(mask)
             assert found.foreground.tolist() == [[value > 0 for value in held]]
-            assert found.mark == (str(max(held)) if others else None)
+            assert found.facts.value == (str(max(held)) if others else None)

@@ -1,0 +1,75 @@
+import io
+
+import imagecodecs
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image, ImageOps
+
+from segdata import DataError
+from segdata.masks.photos import check_photo, decode_photo
+from tests.making import image_bytes
+
+NOISE = np.random.default_rng(0).integers(0, 256, (37, 29, 3), np.uint8)
+
+
+def turned(turn, kind="JPEG", pixels=NOISE):
+    exif = Image.Exif()
+    exif[274] = turn
+    return image_bytes(pixels, kind, exif=exif)
+
+
+def shown(data):
+    """As a viewer and `datasets` show it."""
+    return np.asarray(ImageOps.exif_transpose(Image.open(io.BytesIO(data))).convert("RGB"))
+
+
+@pytest.mark.parametrize(
+    "data",
+    [image_bytes(NOISE, "JPEG"), image_bytes(NOISE, "JPEG", "CMYK"), image_bytes(NOISE, mode="P"), image_bytes(NOISE)],
+    ids=["jpeg", "cmyk", "palette", "png"],
+)
+def test_photos_decode_to_pillows_pixels(data):
+    assert np.array_equal(decode_photo(data), shown(data))
+    assert np.array_equal(decode_photo(data, "RGBX")[..., :3], shown(data))
+    kept = check_photo(data, keep_pixels=True)
+    assert np.array_equal(kept.pixels, shown(data)) and kept[:3] == check_photo(data)[:3] and kept.data is data
+
+
+def test_a_photo_of_16_bits_a_colour_keeps_the_high_byte():
+    assert np.array_equal(decode_photo(bytes(imagecodecs.png_encode(NOISE.astype(np.uint16) * 257))), NOISE)
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP"])
+@pytest.mark.parametrize("turn", range(2, 9))
+def test_a_turned_photo_is_kept_as_its_mask_was_drawn(turn, kind):
+    data = turned(turn, kind)
+    for orientation, expected in (("exif", shown(data)), ("stored", np.asarray(Image.open(io.BytesIO(data))))):
+        photo = check_photo(data, orientation, keep_pixels=True)
+        assert photo.shape == expected.shape[:2] and photo.digest == check_photo(data, orientation).digest
+        for pixels in (photo.pixels, shown(photo.data), decode_photo(photo.data)):
+            assert np.array_equal(pixels, expected)
+
+
+@pytest.mark.parametrize("mask_shape", [(37, 29), (29, 37)])
+def test_sizes_settle_a_quarter_turn(mask_shape):
+    assert shown(check_photo(turned(6), None, mask_shape).data).shape[:2] == mask_shape
+
+
+@pytest.mark.parametrize(("turn", "pixels"), [(3, NOISE), (2, NOISE), (6, NOISE[:29])])
+def test_where_sizes_settle_nothing_the_orientation_is_asked_for(turn, pixels):
+    with pytest.raises(DataError, match="orientation"):
+        check_photo(turned(turn, pixels=pixels), None, pixels.shape[:2])
+
+
+@pytest.mark.parametrize("turn", [0, 1, 9])
+def test_a_tag_that_turns_nothing_asks_nothing(turn):
+    assert np.array_equal(shown(check_photo(turned(turn), None, (37, 29)).data), shown(turned(1)))
+
+
+@given(st.sampled_from(["PNG", "BMP", "TIFF", "JPEG"]), st.floats(0, 0.9), st.booleans())
+def test_a_photo_that_is_cut_short_is_refused(kind, share, keep_pixels):
+    data = image_bytes(NOISE, kind)
+    with pytest.raises(DataError):
+        check_photo(data[: int(share * len(data))], keep_pixels=keep_pixels)
