@@ -30,4 +30,5 @@ def geotiff_bytes(pixels, transform=TRANSFORM, crs="EPSG:26911", valid=None, col
 
 def scanned(folder, files):
     """The entries of these files, with their sidecars, by name."""
-    return {entry.name: entry for entry in Sources([write_tree(folder, files)]).scan().files}
+    with Sources(write_tree(folder, files)) as sources:
+        return {entry.name: entry for entry in sources.scan()}
