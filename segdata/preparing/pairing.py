@@ -107,6 +107,8 @@ def _description(layout: Layout, pairing: Pairing) -> list[str]:
         notes.append(f"The splits are those of {', '.join(entry.name for entry in layout.lists)}.")
     elif layout.splits_from is not None:
         notes.append(f"The splits are those of the {layout.splits_from}.")
+    if layout.splits_from is not None and any(photo.split is None for photo in photos):
+        notes.append("What they leave over is train.")
     return notes
 
 

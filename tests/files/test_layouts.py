@@ -116,6 +116,22 @@ def test_stems_that_recur_are_told_apart_by_their_folders(tmp_path):
     }
 
 
+def test_beside_a_test_folder_alone_the_rest_is_train_but_a_place_is_no_split(tmp_path):
+    for root, other, splits in (("one", "test", ["test", "train"]), ("two", "Val Verde", [None, None])):
+        names = [f"{mark}{home}{kind}/1.png" for home in ("", f"{other}/") for mark, kind in (("", "img"), ("!", "gt"))]
+        assert [split for split, _, _ in pairs_of(folder(tmp_path / root, names)).values()] == splits
+
+
+def test_a_flat_photo_beside_its_mask_is_a_photo_whatever_the_folder_is_called(tmp_path):
+    sources = folder(tmp_path, ["!mri_segmentation/a.png", "!mri_segmentation/a_mask.png"])
+    assert pairs_of(sources) == {"a": (None, "mri_segmentation/a.png", "mri_segmentation/a_mask.png")}
+
+
+def test_photos_without_a_mask_are_no_references(tmp_path):
+    sources = folder(tmp_path, ["JPEGImages/a.jpg", "JPEGImages/b.jpg", "!SegmentationClass/a.png"])
+    assert [entry.name for entry in masks_by_id(sources).files.values()] == ["a.png"]
+
+
 def test_two_kinds_of_mask_are_refused_until_a_pattern_chooses(tmp_path):
     kinds = ("images/{}_training.png", "!1st_manual/{}_manual1.png", "!mask/{}_training_mask.png")
     sources = folder(tmp_path, [kind.format(number) for number in (21, 22) for kind in kinds])

@@ -7,9 +7,10 @@ from dataclasses import dataclass, field, replace
 from segdata.errors import DataError, listing
 from segdata.files.entries import Entry, read_entry
 from segdata.files.layouts.lists import listed_ids
+from segdata.files.layouts.looks import settle_roles
 from segdata.files.layouts.names import SPLITS, Role, only_structure, split_word, words_of
 from segdata.files.layouts.passed_over import NOT_PICTURES, PassedOver
-from segdata.files.layouts.roles import Placed, place_files, settle_roles
+from segdata.files.layouts.roles import Placed, place_files
 from segdata.files.text import parse_lines
 
 _LIST_SUFFIXES = (".txt", ".lst", ".csv")
@@ -91,6 +92,10 @@ def _split_words_by_folder(paths: set[tuple[str, ...]]) -> dict[tuple[str, ...],
         if len({word for words in named.values() for word in words[1:]}) < 2:
             break
         named = {path: words[1:] for path, words in named.items()}
+    # One name alone, among folders that name no split, is a place such as Val Verde.
+    naming = {name for path, words in named.items() if words for name in path[1:] if split_word(name)}
+    if len(naming) == 1 and not only_structure(min(naming)) and not all(named.values()):
+        return dict.fromkeys(paths)
     return {path: words[0] if words else None for path, words in named.items()}
 
 

@@ -6,9 +6,11 @@ from dataclasses import dataclass, field
 
 from segdata.errors import DataError, UsageError, listing
 from segdata.files.entries import Entry
+from segdata.files.layouts.formats import is_mask_file
+from segdata.files.layouts.looks import look_like_masks
 from segdata.files.layouts.passed_over import NOT_PICTURES, PassedOver
 from segdata.files.layouts.patterns import PLAIN, id_in, id_in_stem, pattern_role, patterns_holding, shared_patterns
-from segdata.files.layouts.roles import Placed, look_like_masks, place_files, precedence, series_of
+from segdata.files.layouts.roles import Placed, Precedence, place_files, precedence, series_of
 from segdata.files.tree import Sources
 
 
@@ -58,7 +60,8 @@ def masks_by_id(
         unread = " ".join(found.passed_over.notes())
         raise DataError(f"{', '.join(sources.paths)} holds no masks. {unread or 'Check the path.'}")
     if pattern is None and predictions is not None:
-        theirs = [id_in(file.entry, prediction_pattern or PLAIN) for file in _pictures(predictions, PassedOver())]
+        pictures = (entry for entry in predictions.files if is_mask_file(entry.suffix))
+        theirs = [id_in(entry, prediction_pattern or PLAIN) for entry in pictures]
         shares_folder = bool(found.passed_over) and predictions.paths == sources.paths
         found.pattern = own_pattern(files, set(filter(None, theirs)), strip=shares_folder)
         found.pattern_was_found = found.pattern != PLAIN
@@ -152,6 +155,9 @@ def _found_pattern(files: Sequence[Placed], ids: Collection[str], option: str) -
         complete = [PLAIN, *of_predictions]
     elif of_predictions:
         complete = of_predictions
+    elif len(complete) > 1 and all(pattern_role(pattern) == "mask" for pattern in complete):
+        ranks = {file.pattern: precedence(file) for file in files if file.pattern in complete}
+        complete = [pattern for pattern in ranks if ranks[pattern] == min(ranks.values())] or complete
     if len(complete) > 1:
         choices = " or ".join(f"{option} '{pattern}'" for pattern in complete[:5])
         raise UsageError(f"Each id has several files among the predictions. Choose with {choices}.")
@@ -183,25 +189,28 @@ def _pictures(sources: Sources, passed_over: PassedOver) -> list[Placed]:
 
 
 def _of_one_kind(files: list[Placed], role: str, found: FilesById) -> list[Placed]:
-    """Where one image has several files, those of the wanted role. A file with no such rival always stays."""
+    """Where one image has several files, those of the wanted role. Photos go even if they have no mask."""
     by_image = defaultdict(list)
     for file in files:
         by_image[file.bare_stem].append(file)
-    contested = [file for group in by_image.values() if len(group) > 1 for file in group]
+    if len(by_image) == len(files):
+        return files
     photos = set()
-    for series in series_of(contested):
-        if series[0].role in (None, "photo") and look_like_masks(series) is False:
+    for series in series_of(files):
+        has_rivals = any(len(by_image[file.bare_stem]) > 1 for file in series)
+        if has_rivals and series[0].role in (None, "photo") and look_like_masks(series) is False:
             photos.update(file.entry.path for file in series)
+    roles = [role, None, "mask", "prediction"]
 
-    def rank(file: Placed) -> tuple[object, ...]:
-        order = [role, None, "mask", "prediction"]
-        is_other = file.entry.path in photos or file.role not in order
-        return is_other, 0 if is_other else order.index(file.role), precedence(file)[2:4]
+    def rank(file: Placed) -> tuple[int, Precedence]:
+        is_wanted = file.entry.path not in photos and file.role in roles
+        return roles.index(file.role) if is_wanted else len(roles), precedence(file)._replace(is_array=False)
 
+    has_others = len(photos) < len(files)
     kept = []
     for group in by_image.values():
-        best = min(map(rank, group)) if len(group) > 1 else None
-        kept += [file for file in group if best is None or rank(file) == best]
+        best = min(map(rank, group))
+        kept += [file for file in group if rank(file) == best and not (has_others and file.entry.path in photos)]
     return _keep(files, kept, "that are photos, or other kinds of file for the same images", found)
 
 

@@ -19,9 +19,6 @@ class Naming(NamedTuple):
     def of_mask(self, file: Placed) -> str:
         return _name(file, self.masks)
 
-    def of_band(self, file: Placed) -> str:
-        return file.bare_stem
-
 
 def best_naming(
     photos: Sequence[Placed], masks: Sequence[Placed], photo_pattern: str | None, mask_pattern: str | None

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import NamedTuple
 
 from segdata.files.entries import Entry, read_entry
@@ -39,7 +40,6 @@ class Pairing:
     unsplit: list[Placed] = field(default_factory=list)
     # Each is a file, and the earlier one that has its id.
     doubled: list[tuple[Entry, Entry]] = field(default_factory=list)
-    namings: list[Naming] = field(default_factory=list)
 
 
 def pair_files(layout: Layout, mask_pattern: str | None = None, photo_pattern: str | None = None) -> Pairing:
@@ -48,32 +48,44 @@ def pair_files(layout: Layout, mask_pattern: str | None = None, photo_pattern: s
     for reason, entries in layout.passed_over.by_reason.items():
         pairing.passed_over.add(reason, *entries)
     photos, masks, bands = _sides(layout, mask_pattern, photo_pattern, pairing.passed_over)
+    # Beside a test split alone, all the rest is train.
+    rest_is_train = layout.splits_from is not None and all(photo.split != "train" for photo in photos)
     paired_paths: set[str] = set()
     # Two splits may reuse a stem, or name their files in different ways.
     for split in dict.fromkeys(photo.split for photo in photos):
-        own = [photo for photo in photos if photo.split == split]
-        labels = _open_to(split, masks)
-        naming = best_naming(own, labels, photo_pattern, mask_pattern)
-        by_name = _by_name(own, naming, pairing)
-        masks_of = _nearest_photos(by_name, ((naming.of_mask(file), file) for file in labels))
-        bands_of = _nearest_photos(by_name, ((naming.of_band(file), file) for file in _open_to(split, bands)))
+        split_photos, split_masks = [photo for photo in photos if photo.split == split], _open_to(split, masks)
+        naming = best_naming(split_photos, split_masks, photo_pattern, mask_pattern)
+        by_name = _by_name(split_photos, naming, pairing)
+        masks_of = _nearest_photos(by_name, ((naming.of_mask(file), file) for file in split_masks))
+        bands_of = _nearest_photos(by_name, ((file.bare_stem, file) for file in _open_to(split, bands)))
         paired_paths.update(file.entry.path for group in (*masks_of.values(), *bands_of.values()) for file in group)
-        for name, group in by_name.items():
-            for photo in group:
-                _add_pair(pairing, name, photo, masks_of[photo.entry.path], bands_of[photo.entry.path], layout)
-        if any(masks_of.values()) and naming not in pairing.namings:
-            pairing.namings.append(naming)
+        stored_split = "train" if split is None and rest_is_train else split
+        for photo in chain.from_iterable(by_name.values()):
+            own_masks, own_bands = masks_of[photo.entry.path], bands_of[photo.entry.path]
+            if not own_masks:
+                pairing.photos_alone.append(photo)
+            elif stored_split is None and layout.splits_from is not None:
+                pairing.unsplit.append(photo)
+            else:
+                mask = _best_of(own_masks, pairing)
+                band = _best_of(own_bands, pairing) if own_bands else None
+                name = naming.of_photo(photo)
+                pairing.pairs.append(Pair(name, photo.entry, mask, band, stored_split, photo.other_folders))
+    _note_unpaired_parts(masks + bands, paired_paths, pairing)
+    pairing.pairs = sorted(_with_distinct_ids(pairing.pairs), key=lambda pair: pair.id)
+    return pairing
+
+
+def _note_unpaired_parts(parts: Sequence[Placed], paired_paths: set[str], pairing: Pairing) -> None:
     # A vector file may be anything (the cities' outlines, say), unless those beside it are labels.
-    label_folders = {file.folders for file in masks if file.role == "vector" and file.entry.path in paired_paths}
-    for file in masks + bands:
+    label_folders = {file.folders for file in parts if file.role == "vector" and file.entry.path in paired_paths}
+    for file in parts:
         if file.entry.path in paired_paths:
             continue
         if file.role == "vector" and not (file.role_folder and file.folders in label_folders):
             pairing.passed_over.add("of polygons or JSON that are named after no photo", file.entry)
         else:
             pairing.parts_alone.append(file)
-    pairing.pairs = sorted(_with_distinct_ids(pairing.pairs), key=lambda pair: pair.id)
-    return pairing
 
 
 def _sides(
@@ -101,7 +113,8 @@ def _fitting(files: Sequence[Placed], by_role: Sequence[Placed], pattern: str) -
 
 
 def _open_to(split: str | None, files: Sequence[Placed]) -> list[Placed]:
-    return [file for file in files if file.split in (split, None)]
+    """The masks or bands of a split's own folders, or else those that all splits share."""
+    return [file for file in files if file.split == split] or [file for file in files if file.split is None]
 
 
 def _by_name(photos: Sequence[Placed], naming: Naming, pairing: Pairing) -> dict[str, list[Placed]]:
@@ -139,18 +152,6 @@ def _nearest_photos(
         if owner is not None:
             parts_of[owner.entry.path].append(part)
     return parts_of
-
-
-def _add_pair(
-    pairing: Pairing, name: str, photo: Placed, masks: list[Placed], bands: list[Placed], layout: Layout
-) -> None:
-    if not masks:
-        pairing.photos_alone.append(photo)
-    elif photo.split is None and layout.splits_from is not None:
-        pairing.unsplit.append(photo)
-    else:
-        band = _best_of(bands, pairing) if bands else None
-        pairing.pairs.append(Pair(name, photo.entry, _best_of(masks, pairing), band, photo.split, photo.other_folders))
 
 
 def _best_of(files: list[Placed], pairing: Pairing) -> Entry:

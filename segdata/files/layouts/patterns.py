@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from segdata.errors import UsageError
 from segdata.files.entries import Entry
-from segdata.files.layouts.names import role_named
+from segdata.files.layouts.names import Role, role_named
 
 PLAIN = "{id}"
 _SEPARATORS = "-_. "
@@ -31,7 +31,7 @@ def id_in_stem(stem: str, pattern: str) -> str | None:
     return None
 
 
-def pattern_role(pattern: str) -> str | None:
+def pattern_role(pattern: str) -> Role | None:
     return role_named(pattern.replace(PLAIN, "_"))
 
 

@@ -1,20 +1,18 @@
-"""Telling photos from masks: by the names of files and folders, and by a look at a few where names can mislead."""
+"""What the names of a file and of its folders say that it is."""
 
-import io
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from segdata.files.entries import Entry
 from segdata.files.layouts.formats import (
     OTHER_PICTURE_SUFFIXES,
     VECTOR_SUFFIXES,
     is_mask_file,
-    pillow_formats,
 )
 from segdata.files.layouts.names import (
-    SPLITS,
     Role,
     is_only_a_role,
     only_structure,
@@ -24,12 +22,10 @@ from segdata.files.layouts.names import (
     words_of,
 )
 from segdata.files.layouts.passed_over import NOT_PICTURES, UNREADABLE, PassedOver
-from segdata.files.layouts.patterns import PLAIN, id_in_stem, pattern_role, patterns_holding
+from segdata.files.layouts.patterns import PLAIN, id_in_stem, pattern_role
 from segdata.files.tree import shown_path
 
 _ARCHIVE_ENDING = re.compile(r"\.(zip|tar|tgz|tar\.\w+)$", re.IGNORECASE)
-# A look takes this many files of a series, and calls a picture a mask if it has few values or is mostly flat.
-_LOOKED_AT, _FEW_VALUES, _FLAT_SHARE = 3, 16, 0.7
 
 
 @dataclass(slots=True)
@@ -115,36 +111,26 @@ def _read_affix(file: Placed) -> None:
         return
     file.pattern = pattern
     if not (role == "mask" and file.role in ("prediction", "extra")):
-        file.role = role  # type: ignore[assignment]
+        file.role = role
 
 
-def settle_roles(files: Sequence[Placed]) -> None:
-    """Give every file a role, and correct the names that mislead.
+class Precedence(NamedTuple):
+    """Sorts the label files of one image, with the one to use first."""
 
-    A folder called with_mask may hold photos of faces, and a.png beside a.jpg may be its mask.
-    """
-    all_series = series_of(file for file in files if file.role != "vector")
-    parents_of_photos = {
-        _role_parent(series[0]) for series in all_series if role_named(series[0].role_folder) == "photo"
-    }
-    for series in all_series:
-        first = series[0]
-        if first.role in (None, "photo", "band"):
-            continue
-        beside_photos = role_named(first.role_folder) == first.role and _role_parent(first) in parents_of_photos
-        if not beside_photos and not _made_from_others(series, all_series) and look_like_masks(series) is False:
-            for file in series:
-                file.role, file.role_folder, file.pattern = "photo", "", PLAIN
-    undecided = [series for series in all_series if series[0].role in (None, "photo")]
-    has_named_masks = any(file.role == "mask" for file in files)
-    masks = _unnamed_masks(undecided)
-    if not masks and not has_named_masks:
-        masks = _masks_by_unknown_affix([file for series in undecided for file in series])
-    for series in undecided:
-        for file in series:
-            file.role = "extra" if file.entry.suffix == ".npy" else "photo"
-    for file in masks:
-        file.role = "extra" if has_named_masks else "mask"
+    is_vector: bool
+    is_array: bool
+    is_in_colour: bool
+    holds_train_ids: bool
+
+
+def precedence(file: Placed) -> Precedence:
+    affix = words_of(file.pattern.replace(PLAIN, "_"))
+    return Precedence(
+        is_vector=file.role == "vector",
+        is_array=file.entry.suffix == ".npy",
+        is_in_colour=not {"color", "colour", "rgb"}.isdisjoint(affix + words_of(file.role_folder)),
+        holds_train_ids="train" in affix,
+    )
 
 
 def series_of(files: Iterable[Placed]) -> list[list[Placed]]:
@@ -153,79 +139,3 @@ def series_of(files: Iterable[Placed]) -> list[list[Placed]]:
     for file in files:
         series[file.folders, file.pattern, file.entry.suffix].append(file)
     return list(series.values())
-
-
-def _role_parent(file: Placed) -> tuple[str, ...]:
-    return file.folders[: file.folders.index(file.role_folder)]
-
-
-def _made_from_others(series: Sequence[Placed], all_series: Sequence[Sequence[Placed]]) -> bool:
-    """Whether these are overlays or the like. They look like photos, and are named after other files."""
-    first = series[0]
-    return first.role in ("extra", "prediction") and any(
-        file.bare_stem == first.bare_stem for other in all_series if other[0].role != first.role for file in other
-    )
-
-
-def _unnamed_masks(all_series: Sequence[Sequence[Placed]]) -> list[Placed]:
-    """The files that look like masks, and whose stems are those of photos in the same split."""
-    owners = defaultdict(list)
-    for number, series in enumerate(all_series):
-        split = next(filter(None, map(split_word, series[0].folders[1:])), "")
-        for file in series:
-            owners[SPLITS.get(split), file.bare_stem].append(number)
-    groups = {tuple(numbers) for numbers in owners.values() if len(numbers) > 1}
-    is_mask = {number: look_like_masks(all_series[number]) for number in {n for group in groups for n in group}}
-    found = set()
-    for group in groups:
-        if any(is_mask[number] is False for number in group):
-            found.update(number for number in group if is_mask[number])
-    return [file for number in sorted(found) for file in all_series[number]]
-
-
-def _masks_by_unknown_affix(files: Sequence[Placed]) -> list[Placed]:
-    """The files that look like masks, and add one affix to the stems of most photos: a_L.png for a.png."""
-    stems = {file.entry.stem for file in files}
-    for pattern in sorted(patterns_holding(stems, stems) - {PLAIN}):
-        masks = [file for file in files if id_in_stem(file.entry.stem, pattern) in stems]
-        if 3 * len(masks) >= len(files) and look_like_masks(masks):
-            ids = {id_in_stem(file.entry.stem, pattern) for file in masks}
-            if look_like_masks([file for file in files if file.entry.stem in ids]) is False:
-                for file in masks:
-                    file.pattern = pattern
-                return masks
-    return []
-
-
-def look_like_masks(files: Sequence[Placed]) -> bool | None:
-    """By the pixels of a few files, spread over the list. None if none of them can be opened."""
-    step = max(1, len(files) // _LOOKED_AT)
-    verdicts = [_looks_like_mask(file.entry) for file in files[::step][:_LOOKED_AT]]
-    if True not in verdicts and False not in verdicts:
-        return None
-    return verdicts.count(True) >= verdicts.count(False)
-
-
-def _looks_like_mask(entry: Entry) -> bool | None:
-    import numpy as np
-    from PIL import Image
-
-    if entry.suffix == ".npy":
-        return True
-    try:
-        with Image.open(io.BytesIO(entry.read()), formats=sorted(set(pillow_formats().values()))) as image:
-            every_few_rows = np.atleast_3d(np.asarray(image)[:: max(1, image.height // 64)])
-    except Exception:  # whoever reads the file in earnest will name the cause
-        return None
-    is_flat = (every_few_rows[:, 1:] == every_few_rows[:, :-1]).all(axis=2)
-    is_lossy = entry.suffix in (".jpg", ".jpeg")
-    few_values = not is_lossy and len(np.unique(every_few_rows)) <= _FEW_VALUES
-    return few_values or bool(is_flat.sum() >= _FLAT_SHARE * is_flat.size)
-
-
-def precedence(file: Placed) -> tuple[bool, ...]:
-    """Sorts the label files of one image, best first: ids before colours, and pictures before arrays and polygons."""
-    words = words_of(file.pattern.replace(PLAIN, "_"))
-    in_colour = bool({"color", "colour", "rgb"}.intersection(words + words_of(file.role_folder)))
-    in_labels = file.role_folder.lower() in ("label", "labels")
-    return file.role == "vector", file.entry.suffix == ".npy", in_colour, "train" in words, in_labels

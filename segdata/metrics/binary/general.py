@@ -54,5 +54,4 @@ class GeneralBinaryMetric(PostprocessedMetric):
     SCORES = (GeneralScores,)
     IMAGE_SCORE = "IoU"
     image_scores = BinaryMetric.image_scores
-    GROUP = "city"
-    UNITS = ("city", "area", "block", "scene")
+    GROUP = BinaryMetric.GROUP
