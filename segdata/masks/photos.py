@@ -13,6 +13,9 @@ from segdata.masks.png import assemble, chunks, decode_png
 
 # Markers of JPEG segments.
 _EXIF_OR_XMP, _START_OF_SCAN = 0xE1, 0xDA
+_END_OF_JPEG = b"\xff\xd9"
+# The chunks of a PNG that can hold an orientation.
+_PNG_METADATA = (b"eXIf", b"iTXt", b"tEXt", b"zTXt")
 # Values of EXIF's orientation: those that flip or turn a photo, and those that also swap its width and height.
 _TURNS, _QUARTER_TURNS = range(2, 9), range(5, 9)
 _UPRIGHT, _UNREADABLE = 1, 0
@@ -49,9 +52,9 @@ def check_photo(
         if image.mode[0] in "IF":
             raise DataError("has more than 8 bits a sample, which RGB would clip. Save it with 8.")
         shape, is_jpeg = (image.height, image.width), image.format in ("JPEG", "MPO")
-        # A JPEG's EXIF is in its header, so one that is not turned need not be decoded by Pillow at all.
-        if is_jpeg and keep_pixels and _exif_orientation(image) == _UPRIGHT and _is_whole_jpeg(data):
-            return Photo(data, shape, content_digest(data, *shape), decode_photo(data))
+        if keep_pixels and _is_plain(image, data):
+            plain = _decode(image, data, "RGB")
+            return Photo(data, shape, content_digest(data if is_jpeg else plain, *shape), plain)
         if not keep_pixels:
             image.draft(None, (1, 1))  # an eighth of the size still reads every byte of a JPEG
         image.load()
@@ -72,16 +75,7 @@ def check_photo(
 def decode_photo(data: bytes, mode: str = "RGB") -> np.ndarray:
     """The stored pixels of a checked photo, in mode "L", "RGB" or "RGBX", which leaves room for a fourth band."""
     with decoding():
-        image = open_image(data)
-        if image.mode != mode[:3] or image.format not in ("JPEG", "PNG"):
-            return np.array(image.convert(mode[:3]).convert(mode))
-        # These two are faster than Pillow, give the same pixels, and let other threads run.
-        if image.format == "JPEG":
-            return imagecodecs.jpeg8_decode(data, outcolorspace="RGBA" if mode == "RGBX" else None)
-        pixels = decode_png(data)[0]
-        pixels = pixels if pixels.dtype == np.uint8 else (pixels >> 8).astype(np.uint8)
-        # Band by band, as NumPy is slow to copy runs of three.
-        return np.stack([pixels[..., band] for band in (0, 1, 2, 0)], axis=2) if mode == "RGBX" else pixels
+        return _decode(open_image(data), data, mode)
 
 
 def photo_suffix(data: bytes) -> str:
@@ -91,9 +85,25 @@ def photo_suffix(data: bytes) -> str:
     return {"jpeg": ".jpg", "mpo": ".jpg", "tiff": ".tif", "jpeg2000": ".jp2"}.get(kind, f".{kind}")
 
 
-def _is_whole_jpeg(data: bytes) -> bool:
-    """libjpeg fills in what a file that is cut short lacks, where Pillow refuses it."""
-    return data.endswith(b"\xff\xd9")
+def _decode(image: Image.Image, data: bytes, mode: str) -> np.ndarray:
+    if image.mode != mode[:3] or image.format not in ("JPEG", "PNG"):
+        return np.array(image.convert(mode[:3]).convert(mode))
+    # These two are faster than Pillow, give the same pixels, and let other threads run.
+    if image.format == "JPEG":
+        return imagecodecs.jpeg8_decode(data, outcolorspace="RGBA" if mode == "RGBX" else None)
+    pixels = decode_png(data)[0]
+    pixels = pixels if pixels.dtype == np.uint8 else (pixels >> 8).astype(np.uint8)
+    # Band by band, as NumPy is slow to copy runs of three.
+    return np.stack([pixels[..., band] for band in (0, 1, 2, 0)], axis=2) if mode == "RGBX" else pixels
+
+
+def _is_plain(image: Image.Image, data: bytes) -> bool:
+    """Whether the file is seen to be whole and not turned, without Pillow decoding it."""
+    if image.format == "PNG":
+        # Pillow decodes a PNG to look for its EXIF, which may come after the pixels.
+        return all(kind not in _PNG_METADATA for kind, _ in chunks(data))
+    # libjpeg fills in what a file that is cut short lacks, where Pillow refuses it.
+    return image.format == "JPEG" and data.endswith(_END_OF_JPEG) and _exif_orientation(image) == _UPRIGHT
 
 
 def _exif_orientation(image: Image.Image) -> int:
@@ -117,7 +127,7 @@ def _orientation_by_size(turn: int, shape: tuple[int, int], mask_shape: tuple[in
 def _without_metadata(data: bytes, image: Image.Image) -> bytes:
     """The coded picture of a JPEG or a PNG is not touched."""
     if image.format == "PNG":
-        return assemble([part for part in chunks(data) if part[0] not in (b"eXIf", b"iTXt", b"tEXt", b"zTXt")])
+        return assemble([part for part in chunks(data) if part[0] not in _PNG_METADATA])
     if image.format not in ("JPEG", "MPO"):
         return _as_png(image)
     kept, at = [data[:2]], 2

@@ -1,5 +1,6 @@
 """What the store records of a split, gathered while its rows are written."""
 
+import sys
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
@@ -23,12 +24,22 @@ def band_sums(pictures: Iterable[np.ndarray]) -> np.ndarray:
     for picture in pictures:
         height, width = picture.shape[:2]
         # Down the columns first, which is several times faster than across bands that are interleaved.
-        parts = np.split(picture.reshape(height, -1), range(_ROWS_AT_ONCE, height, _ROWS_AT_ONCE))
-        values = [part.sum(axis=0, dtype=np.uint32) for part in parts]
-        squares = [np.square(part, dtype=np.uint16).sum(axis=0, dtype=np.uint32) for part in parts]
-        by_band = np.reshape([values, squares], (2, len(parts) * width, -1)).sum(axis=1, dtype=np.float64)
+        rows = np.ascontiguousarray(picture).reshape(height, -1)
+        parts = [_column_sums(rows[top : top + _ROWS_AT_ONCE]) for top in range(0, height, _ROWS_AT_ONCE)]
+        by_band = np.ones(len(parts) * width) @ np.hstack(parts).reshape(2, len(parts) * width, -1)
         sums += [(height * width, *band) for band in by_band.T]
     return np.array(sums)
+
+
+def _column_sums(rows: np.ndarray) -> np.ndarray:
+    """The sum of each column, and below that the sum of its squares."""
+    # A job that is large enough to repay loading Numba has loaded it by now, to read its masks.
+    if "numba" in sys.modules:
+        from segdata.preparing.summing import column_sums
+
+        return column_sums(rows)
+    squares = np.square(rows, dtype=np.uint16)
+    return np.array([rows.sum(axis=0, dtype=np.uint32), squares.sum(axis=0, dtype=np.uint32)])
 
 
 class SplitWriter:

@@ -11,7 +11,7 @@ from segdata.errors import DataError
 from segdata.files.entries import Entry
 from segdata.masks.binary import IGNORED, BinaryMask, BinaryRule, binary_digest
 from segdata.masks.classes import ClassRule
-from segdata.masks.photos import check_photo, decode_photo
+from segdata.masks.photos import check_photo
 from segdata.masks.png import encode_png
 from segdata.masks.reading import Mask, read_mask
 from segdata.preparing.findings import Report
@@ -71,7 +71,7 @@ class Converted:
             self.set_binary_mask(rule.read(mask))
             return
         classes = rule.indices(mask)
-        self.set_image("mask", encode_png(classes.values), classes.digest())
+        self.set_image("mask", encode_png(classes.values, quick=True), classes.digest())
         self.class_pixels, self.mask_facts = classes.class_pixels(), classes.mark
 
     def set_binary_mask(self, mask: BinaryMask) -> None:
@@ -123,10 +123,9 @@ class PairConverter:
         self, result: Converted, file: Entry, in_place: bool, mask_shape: tuple[int, int] | None
     ) -> tuple[int, int]:
         data = file.read()
-        photo = check_photo(data, self.orientation, mask_shape)
         # Photos that are left in place may be a million, so they are checked but not measured.
-        pixels = None if in_place else decode_photo(photo.data)
-        result.set_image("image", photo.data, photo.digest, pixels=pixels)
+        photo = check_photo(data, self.orientation, mask_shape, keep_pixels=not in_place)
+        result.set_image("image", photo.data, photo.digest, pixels=photo.pixels)
         # A table can hold only a path that is valid text.
         if in_place and file.on_disk and photo.data is data and file.file.isprintable():
             result.row["image"] = {"bytes": None, "path": file.file}
