@@ -20,5 +20,6 @@ def arrange(folder, hub, stack):
         {
             "imagenet/ILSVRC2012_img_val.tar": tar_bytes(flat(world.val_photos())),
             "submission.zip": zip_bytes(guesses),
+            **{f"validation-segmentation/{name.rpartition('/')[2]}": mask for name, mask in guesses.items()},
         },
     )

@@ -47,6 +47,7 @@ class ClassMetric(Metric):
 
     MASKS = "classes"
     IMAGE_SCORE = "mIoU"
+    DISPENSABLE = ("confusions",)
     # The values of the option `match` that name a way to fit a matching.
     MATCH_METHODS: ClassVar[tuple[str, ...]] = ()
 
