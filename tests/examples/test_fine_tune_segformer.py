@@ -19,11 +19,11 @@ def test_the_stock_trainer_logs_miou_and_keeps_the_checkpoint_that_has_the_best(
     table = "name,value\nignore,0\n" + "".join(f"{name},{id_}\n" for id_, name in enumerate(NAMES, 1))
     segdata.prepare("folder", name="mine", source=source, labels=write_tree(tmp_path, {"c.csv": table}) / "c.csv")
     example = runpy.run_path(str(ROOT / "examples/fine_tune_segformer.py"))
-    trainer = example["train"]("mine", model=None, size=64, steps=20, learning_rate=0.02, out="out")
+    trainer = example["train"]("mine", model=None, size=64, steps=50, learning_rate=0.02, out="out")
 
     logged = {entry["step"]: entry["eval_miou"] for entry in trainer.state.log_history if "eval_miou" in entry}
     best = max(logged, key=logged.get)
-    assert list(logged) == [4, 8, 12, 16, 20] and logged[best] > max(logged[4], 0.5)
+    assert list(logged) == [10, 20, 30, 40, 50] and logged[best] > max(logged[10], 0.5)
     assert trainer.state.best_model_checkpoint.endswith(f"checkpoint-{best}")
 
     batch = example["collate"](list(segdata.load("mine", split="validation")), 64)

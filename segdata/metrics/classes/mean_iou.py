@@ -150,6 +150,8 @@ class MeanIouMetric(ClassMetric):
         is_ignored = references == ignore_index
         references[(references < 0) | (references >= classes)] = UNKNOWN
         references[is_ignored] = references[INVALID] = IGNORED
+        if self.dataset_labels is not None:
+            references[self.dataset_labels.ignore_index] = IGNORED
         # An ignored id that is also a class stays one among the predictions, as it does on the Hub.
         predictions[(ids == ignore_index) & (predictions < 0)] = predictions[INVALID] = IGNORED
         return Reading(references, predictions)

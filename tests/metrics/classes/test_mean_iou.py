@@ -86,3 +86,10 @@ def test_ids_outside_the_classes_are_refused(metric):
 def test_ignoring_one_of_two_classes_is_warned_of(metric):
     with pytest.warns(segdata.SegdataWarning, match="only recall"):
         metric._compute([[[1, 1]]], [[[0, 1]]], num_labels=2, ignore_index=0)
+
+
+def test_masks_of_several_sizes_may_copy_the_ignored_id(metric):
+    predictions = [[[1, 2], [3, 4], [5, 255]], [[2, 7], [9, 2], [3, 6]], [[2, 2, 3], [8, 2, 4], [3, 255, 2]]]
+    references = [[[0, 3], [5, 4], [6, 255]], [[1, 7], [9, 2], [3, 6]], [[1, 2, 2], [8, 2, 1], [3, 255, 1]]]
+    found = metric.compute(predictions=predictions, references=references, num_labels=10, ignore_index=255)
+    assert (found["mean_iou"], found["overall_accuracy"]) == pytest.approx((0.4775, 10 / 19))
