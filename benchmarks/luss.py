@@ -1,21 +1,20 @@
 """Every ImageNet-S score, beside peers that compute mIoU alone."""
 
 import os
-from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
 import evaluate
-import imagecodecs
 import numpy as np
-import torch
 from PIL import Image, ImageDraw
-from torchmetrics.classification import MulticlassJaccardIndex
 
 import segdata
-from benchmarks.harness import Bench
+from benchmarks.harness import CORES, Bench, Timing
 from segdata.metrics import uncertainty
 from segdata.metrics.benchmarks.luss import LussMetric
+from segdata.metrics.benchmarks.luss_sums import IGNORE
+from segdata.metrics.pairs import count_pair, read_reference
 from segdata.metrics.units import Units
 
 DISTINCT = 250
@@ -23,26 +22,32 @@ DISTINCT = 250
 
 def run(bench: Bench) -> None:
     count = bench.pick(75, 752)
-    plain = _arrays(bench, count, 50, 0, (4, 1))
-    many = _arrays(bench, count, 919, 0, (4, 1))
+    plain = _arrays(bench, count, classes=50)
+    many = _arrays(bench, count, classes=919)
     bench.report("luss_eval compute(), K = 919", count, many, plain, "the same at K = 50", at_least=1 / 1.2)
-    _arrays(bench, count, 50, 0.02, (None, None))
-    _arrays(bench, count // 5, 50, 1, (None, None))
-    _files(bench, count, 0, (3, 1 / 1.3))
-    _files(bench, count, 0.02, (None, None))
-    count = bench.pick(752, 12_419)
-    guesses, truths = _write(Path("whole"), count, 919, 0)
-    flags = ("--references", truths, "--metric", "luss_eval", "--num-classes", 919)
-    bench.report("segdata score, K = 919, with intervals", count, bench.command("score", guesses, *flags), under_mb=400)
-    if bench.size != "tenfold":
-        fitted = bench.command("score", guesses, *flags, "--match", "fit")
-        bench.report("segdata score --match fit, K = 919", count, fitted, under_mb=400)
-    metric = LussMetric(num_classes=919)
-    distinct = [metric.count_pair(*_pair(number, 919, 0), {}) for number in range(DISTINCT * 4)]
-    rows = [type(distinct[0])(distinct[number % len(distinct)].counts, 0) for number in range(count)]
-    [timing] = bench.time(lambda: uncertainty.intervals(Units(metric, rows), resamples=1000))
-    bench.report("1,000 resamples, K = 919", count, timing, under_seconds=3)
+    _arrays(bench, count, classes=50, speckle=0.02)
+    _arrays(bench, count // 5, classes=50, speckle=1)
+    _files(bench, "COCO's masks", bench.data / "luss/coco", classes=80, at_least=5)
+    _files(bench, "generated", _write(Path("clean"), count, classes=50), classes=50, at_least=3)
+    _files(bench, "2% speckle", _write(Path("speckled"), count // 5, classes=50, speckle=0.02), classes=50)
+    _whole_split(bench, bench.pick(752, 12_419))
     _pair.cache_clear()
+
+
+def _whole_split(bench: Bench, count: int) -> None:
+    folder = _write(Path("whole"), count, classes=919)
+    words = ("score", folder / "predictions", "--references", folder / "references")
+    words += ("--metric", "luss_eval", "--num-classes", 919)
+    bench.report("segdata score, K = 919, with intervals", count, bench.command(*words), under_mb=400)
+    if bench.size != "tenfold":
+        bench.report("segdata score --match fit, K = 919", count, bench.command(*words, "--match", "fit"), under_mb=400)
+    metric, distinct = LussMetric(num_classes=919), []
+    for number in range(DISTINCT * 4):
+        prediction, reference = _pair.__wrapped__(number, 919, 0)
+        distinct.append(count_pair(metric, prediction, read_reference(metric, reference, {}, ""), ""))
+    rows = [replace(distinct[number % len(distinct)]) for number in range(count)]
+    [timing] = bench.time(lambda: uncertainty.intervals(Units(metric.groups[0], rows), resamples=1000))
+    bench.report("1,000 resamples, K = 919", count, timing, under_seconds=3)
 
 
 @cache
@@ -60,7 +65,7 @@ def _pair(number: int, classes: int, speckle: float) -> tuple[np.ndarray, np.nda
         outline = random.uniform(0.2, 0.8, 2) * size + reach[:, None] * np.column_stack(
             [np.cos(angles), np.sin(angles)]
         )
-        ImageDraw.Draw(truth).polygon(outline.ravel().tolist(), 1000 if random.random() < 0.05 else label)
+        ImageDraw.Draw(truth).polygon(outline.ravel().tolist(), IGNORE if random.random() < 0.05 else label)
         moved = outline + random.normal(0, 6, 2) + random.normal(0, 2, outline.shape)
         ImageDraw.Draw(guess).polygon(moved.ravel().tolist(), label if random.random() < 0.7 else other)
     noisy = np.array(guess)
@@ -69,86 +74,80 @@ def _pair(number: int, classes: int, speckle: float) -> tuple[np.ndarray, np.nda
     return noisy, np.array(truth)
 
 
-def _bincount(pairs, classes: int) -> dict[str, float]:
+def _bincount(bench: Bench, pairs: list, classes: int, read=np.asarray) -> dict[str, float]:
+    """Each core keeps a confusion matrix of its own."""
     labels = classes + 1
-    confusion = np.zeros(labels**2, np.int64)
+
+    def add_up(part: list) -> np.ndarray:
+        confusion = np.zeros(labels**2, np.int64)
+        for prediction, reference in part:
+            guess, truth = read(prediction), read(reference)
+            scored = truth != IGNORE
+            confusion += np.bincount(truth[scored] * labels + guess[scored], minlength=labels**2)
+        return confusion
+
+    confusion = sum(bench.shared(add_up, [pairs[start::CORES] for start in range(CORES)])).reshape(labels, labels)
+    right = confusion.diagonal()
+    return {"miou": (right / np.maximum(confusion.sum(axis=0) + confusion.sum(axis=1) - right, 1)).mean()}
+
+
+def _torchmetrics(pairs: list, classes: int) -> None:
+    """torch shares each call among the cores itself."""
+    import torch
+    from torchmetrics.classification import MulticlassJaccardIndex
+
+    peer = MulticlassJaccardIndex(classes + 1, ignore_index=IGNORE, validate_args=False)
     for guess, truth in pairs:
-        kept = truth != 1000
-        confusion += np.bincount(truth[kept] * labels + guess[kept], minlength=labels**2)
-    confusion = confusion.reshape(labels, labels)
-    shared = confusion.diagonal()
-    return {"miou": (shared / np.maximum(confusion.sum(0) + confusion.sum(1) - shared, 1)).mean()}
+        peer.update(torch.from_numpy(guess), torch.from_numpy(truth))
+    peer.compute()
 
 
-def _kind(speckle: float) -> str:
-    return f", {speckle:.0%} speckle" if speckle else ""
-
-
-def _arrays(bench: Bench, count: int, classes: int, speckle: float, targets):
+def _arrays(bench: Bench, count: int, classes: int, speckle: float = 0) -> Timing:
     pairs = [_pair(number % DISTINCT, classes, speckle) for number in range(count)]
     guesses, truths = zip(*pairs, strict=True)
     metric = evaluate.load(segdata.metric_path("luss_eval"), num_classes=classes)
 
-    def jaccard():
-        peer = MulticlassJaccardIndex(classes + 1, ignore_index=1000, validate_args=False)
-        for guess, truth in pairs:
-            peer.update(torch.from_numpy(guess), torch.from_numpy(truth))
-        return peer.compute()
-
-    def added():
+    def one_by_one():
         for guess, truth in pairs:
             metric.add(prediction=guess, reference=truth)
         return metric.compute()
 
     ours = partial(metric.compute, predictions=guesses, references=truths)
-    batched, plain = bench.agreeing(ours, partial(_bincount, pairs, classes), 1e-12)
-    if classes == 50:
-        one_by_one, torched = bench.time(added, jaccard)
-        task = f"luss_eval compute(), int32 arrays{_kind(speckle)}"
-        bench.report(task, count, batched, torched, "torchmetrics, checks off", at_least=targets[0])
-        bench.report(task, count, batched, plain, "np.bincount", at_least=targets[1])
-        if not speckle:
-            bench.report("luss_eval add(), int32 arrays", count, one_by_one, plain, "np.bincount", at_least=targets[1])
+    batched, plain = bench.agreeing(ours, partial(_bincount, bench, pairs, classes), 1e-12)
+    if classes != 50:
+        return batched
+    task = "luss_eval compute(), int32 arrays" + (f", {speckle:.0%} speckle" if speckle else "")
+    bench.report(task, count, batched, plain, "np.bincount", at_least=1)
+    if not speckle:
+        added, torched = bench.time(one_by_one, partial(_torchmetrics, pairs, classes))
+        bench.report(task, count, batched, torched, "torchmetrics, checks off", at_least=4)
+        bench.report("luss_eval add(), int32 arrays, on one core", count, added, plain, "np.bincount", at_least=1)
     return batched
 
 
-def _write(folder: Path, count: int, classes: int, speckle: float) -> list[Path]:
+def _write(folder: Path, count: int, classes: int, speckle: float = 0) -> Path:
     """As the authors' code saves them, with Pillow. Past DISTINCT pairs, files repeat as hard links."""
-    sides = [folder / "predictions", folder / "references"]
-    for at, side in enumerate(sides):
+    for place, side in enumerate([folder / "predictions", folder / "references"]):
         side.mkdir(parents=True)
-        for number in range(count):
-            if number < DISTINCT:
-                ids = _pair(number, classes, speckle)[at]
-                Image.fromarray(np.dstack([ids % 256, ids // 256, 0 * ids]).astype(np.uint8)).save(
-                    side / f"{number}.png"
-                )
-            else:
-                os.link(side / f"{number % DISTINCT}.png", side / f"{number}.png")
-    return sides
+        for number in range(min(count, DISTINCT)):
+            ids = _pair(number, classes, speckle)[place]
+            colours = np.dstack([ids % 256, ids // 256, 0 * ids]).astype(np.uint8)
+            Image.fromarray(colours).save(side / f"{number}.png")
+        for number in range(DISTINCT, count):
+            os.link(side / f"{number % DISTINCT}.png", side / f"{number}.png")
+    return folder
 
 
-def _files(bench: Bench, count: int, speckle: float, targets) -> None:
-    guesses, truths = _write(Path(f"files-{speckle}"), count, 50, speckle)
+def _read_ids(path: Path) -> np.ndarray:
+    colours = np.asarray(Image.open(path))
+    return colours[..., 0] + 256 * colours[..., 1].astype(np.int32)
 
-    def ids(path: Path) -> np.ndarray:
-        rgb = np.asarray(Image.open(path))
-        return rgb[..., 0] + 256 * rgb[..., 1].astype(np.int32)
 
-    def plain():
-        return _bincount(((ids(guesses / path.name), ids(path)) for path in truths.iterdir()), 50)
-
-    def decode():
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
-            list(
-                pool.map(
-                    lambda path: imagecodecs.png_decode(path.read_bytes()).shape,
-                    [*guesses.iterdir(), *truths.iterdir()],
-                )
-            )
-
-    ours = partial(segdata.score, guesses, references=truths, metric="luss_eval", num_classes=50, intervals=False)
-    scored, peer = bench.agreeing(ours, plain, 1e-12)
-    task = f"segdata.score, ImageNet-S PNGs{_kind(speckle)}"
-    bench.report(task, count, scored, peer, "Pillow and np.bincount", at_least=targets[0])
-    bench.report(task, count, scored, *bench.time(decode), "decoding alone, on threads", at_least=targets[1])
+def _files(bench: Bench, name: str, folder: Path, classes: int, at_least: float | None = None) -> None:
+    predictions, references = folder / "predictions", folder / "references"
+    pairs = [(predictions / file.name, file) for file in references.iterdir()]
+    options = {"references": references, "metric": "luss_eval", "num_classes": classes, "intervals": False}
+    peer = partial(_bincount, bench, pairs, classes, _read_ids)
+    timings = bench.agreeing(partial(segdata.score, predictions, **options), peer, 1e-12)
+    task = f"segdata.score, luss_eval, RGB PNGs, {name}"
+    bench.report(task, len(pairs), *timings, "Pillow and np.bincount", at_least=at_least)

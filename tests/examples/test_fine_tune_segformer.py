@@ -29,4 +29,5 @@ def test_the_stock_trainer_logs_miou_and_keeps_the_checkpoint_that_has_the_best(
     batch = example["collate"](list(segdata.load("mine", split="validation")), 64)
     logits = trainer.model.eval()(batch["pixel_values"]).logits
     guess, scored = torch.nn.functional.interpolate(logits, (64, 64), mode="bilinear").argmax(1), batch["labels"] != 255
-    assert logged[best] == pytest.approx(jaccard_score(batch["labels"][scored], guess[scored], average="macro"), abs=1e-3)
+    miou = jaccard_score(batch["labels"][scored], guess[scored], average="macro")
+    assert logged[best] == pytest.approx(miou, abs=1e-3)
