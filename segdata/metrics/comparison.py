@@ -34,8 +34,7 @@ def compare_scored(a: Scored, b: Scored) -> dict[str, Any]:
     """A `Difference` under each key that both results have (under `by_shots` for episodes), and what was compared."""
     if found := conflicts(a.result["signature"], b.result["signature"]):
         raise DataError(f"These scores do not compare, as their signatures differ in{listing(found)}")
-    # The side that knows its dataset also knows which images depend on each other.
-    known, other = (b, a) if b.provenance.dataset and not a.provenance.dataset else (a, b)
+    known, other = (b, a) if _knowledge(b) > _knowledge(a) else (a, b)
     shared = [group.NAME for group in known.metric.added if group.NAME in {each.NAME for each in other.metric.added}]
     groups = [group for group in known.metric.groups if group not in known.metric.added or group.NAME in shared]
     partners = _partners(known.rows, other.rows)
@@ -64,6 +63,12 @@ def compare_scored(a: Scored, b: Scored) -> dict[str, Any]:
         "system": {"a": system_a, "b": system_b},
         "system_differences": [key for key in system_a | system_b if system_a.get(key) != system_b.get(key)],
     }
+
+
+def _knowledge(scored: Scored) -> tuple[bool, bool, bool]:
+    """The side that knows more leads: of which images depend on each other, of its dataset, and of their ids."""
+    has_units = any(row.unit is not None for row in scored.rows)
+    return has_units, scored.provenance.dataset is not None, scored.rows[0].id is not None
 
 
 def _partners(known: Sequence[Row], other: Sequence[Row]) -> dict[int, Row]:

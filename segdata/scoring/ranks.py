@@ -58,7 +58,7 @@ def merge(tally: Tally, metric: Metric, shares: Sequence[Share]) -> Tally:
     if _looks_padded(shares):
         warn(
             "A rank's last pair is the same as another's first, as when a distributed sampler pads the last batch. "
-            "It was counted twice. Give `ids`, and it counts once."
+            "If so, it was counted twice. Give `ids`, and it counts once."
         )
     return merged
 

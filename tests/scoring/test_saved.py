@@ -42,6 +42,13 @@ def test_pairs_without_ids_are_paired_by_their_references(metric):
     assert segdata.compare("a.json", "bare b.json")["miou"] == wanted
 
 
+def test_both_sides_are_resampled_by_the_units_that_either_knows(metric):
+    metric.compute(predictions=BAD, references=REFERENCES, out="a.json")
+    metric.compute(predictions=GOOD, references=REFERENCES, units=np.arange(24) // 4, out="b.json")
+    for sides in (("a.json", "b.json"), ("b.json", "a.json")):
+        assert segdata.compare(*sides)["miou"]["p_value"] == 2 / 2**6
+
+
 def test_images_can_be_left_out_of_a_saved_result(metric):
     metric.compute(predictions=GOOD, references=REFERENCES, ids=range(24), out="all.json")
     fewer = metric.compute(predictions=GOOD[2:], references=REFERENCES[2:], ids=range(2, 24), intervals=True)
