@@ -12,7 +12,6 @@ from segdata.metrics.summary import Scored
 from segdata.options import as_list
 from segdata.reports.formats import FORMATS, as_csv, as_latex, as_markdown
 from segdata.reports.paper_notes import legend, provenance, signatures
-from segdata.reports.remarks import benchmark_name
 from segdata.reports.systems import Block, Cell, Column, Spread, arrange, differs, fill
 
 Format = Literal["markdown", "latex", "csv"]
@@ -140,16 +139,15 @@ def _interval(cell: Cell) -> str:
 
 def _headings(columns: Sequence[Column]) -> list[str]:
     """Above each column: its shot count, and as much of its benchmark as tells it from the others."""
-    benchmarks = [column.block.benchmark.result for column in columns]
-    datasets = {benchmark_name(result) for result in benchmarks}
-    metrics_share_a_dataset = len({(benchmark_name(result), result["metric"]) for result in benchmarks}) > len(datasets)
+    benchmarks = {column.block.benchmark for column in columns}
+    datasets = {benchmark.name for benchmark in benchmarks}
 
     def heading(block: Block) -> str:
         parts = []
         if len(datasets) > 1:
-            parts.append(benchmark_name(block.benchmark.result))
-        if metrics_share_a_dataset:
-            parts.append(block.benchmark.result["metric"])
+            parts.append(block.benchmark.name)
+        if len(benchmarks) > len(datasets):
+            parts.append(block.benchmark.metric)
         if block.shots:
             parts.append(f"{block.shots}-shot")
         return ", ".join(parts)

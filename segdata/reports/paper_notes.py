@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from segdata.metrics.signature import fields_of
 from segdata.metrics.summary import Scored, interval_basis
 from segdata.metrics.uncertainty import RESAMPLES
-from segdata.reports.remarks import benchmark_name, describe_system, group_remarks, title
+from segdata.reports.remarks import describe_system, group_remarks, title
 from segdata.reports.systems import SIGNIFICANCE, Cell, Column, differs, section_of
 
 
 def legend(columns: Sequence[Column], baseline: str | None, with_marks: bool) -> str:
     """What the numbers mean, and the bold type and the dagger in a format that has them."""
     sentences = ["Scores are percentages."]
-    several_benchmarks = len({benchmark_name(column.block.benchmark.result) for column in columns}) > 1
+    several_benchmarks = len({column.block.benchmark.name for column in columns}) > 1
     for column in columns:
         for name, cell in column.cells.items():
             scored = column.block.results[name]
@@ -22,7 +22,7 @@ def legend(columns: Sequence[Column], baseline: str | None, with_marks: bool) ->
                 sentences.append(f"{sign} is the standard deviation over {seeds} seeds of the episodes.")
             if cell["interval"] is not None:
                 basis = section.get("interval_basis") or interval_basis(scored.provenance, scored.rows)
-                benchmark = benchmark_name(column.block.benchmark.result)
+                benchmark = column.block.benchmark.name
                 sentences.append(f"For {benchmark}: {basis['note']}" if several_benchmarks else basis["note"])
     cells = [cell for column in columns for cell in (*column.cells.values(), *column.published.values())]
     if with_marks and any(cell["best"] for cell in cells):
@@ -36,12 +36,13 @@ def legend(columns: Sequence[Column], baseline: str | None, with_marks: bool) ->
 
 
 def provenance(systems: Sequence[tuple[str, Scored]]) -> str:
-    """What was scored, and how. What does not hold for every result names its system."""
+    """What was scored, and how. What does not hold for every result of a metric names its system."""
     sentences = []
-    remarks = [_system_remarks(scored) for _, scored in systems]
-    for (name, scored), own in zip(systems, remarks, strict=True):
+    for name, scored in systems:
         sentences += [f"{title(scored.result)}.", *scored.result["caveats"]]
-        sentences += [remark if all(remark in each for each in remarks) else f"{name}: {remark}" for remark in own]
+        alike = [_system_remarks(other) for _, other in systems if other.metric.NAME == scored.metric.NAME]
+        for remark in _system_remarks(scored):
+            sentences.append(remark if all(remark in remarks for remarks in alike) else f"{name}: {remark}")
     return " ".join(dict.fromkeys(sentences))
 
 

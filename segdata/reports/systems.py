@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal, TypedDict
+from typing import Literal, NamedTuple, TypedDict
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from segdata.metrics.rows import by_shots
 from segdata.metrics.signature import conflicts, fields_of, sign
 from segdata.metrics.summary import Scored
 from segdata.metrics.units import Units
+from segdata.reports.remarks import benchmark_name
 
 Spread = Literal["deviation", "interval", "none"]
 SIGNIFICANCE = 0.05
@@ -38,12 +39,18 @@ class Cell(TypedDict):
     holm_p_value: float | None
 
 
+class Benchmark(NamedTuple):
+    metric: str
+    dataset: str | None
+    # With the config and the split.
+    name: str
+
+
 @dataclass
 class Block:
     """Neighbouring columns: the scores of one benchmark at one shot count, which is 0 for plain images."""
 
-    # The result that says most about the benchmark.
-    benchmark: Scored
+    benchmark: Benchmark
     shots: int
     # By system: its result, with the rows of this shot count alone.
     results: dict[str, Scored] = field(default_factory=dict)
@@ -65,16 +72,12 @@ class Column:
 
 def arrange(systems: Sequence[tuple[str, Scored]]) -> list[Block]:
     """Benchmarks in the order given, each by shot count. Results that would share a column must compare."""
-    benchmarks: list[Scored] = []
-    for _, scored in sorted(systems, key=lambda system: system[1].result["dataset"] is None):
-        if not any(_same_benchmark(scored.result, other.result) for other in benchmarks):
-            benchmarks.append(scored)
-    blocks: dict[tuple[int, int], Block] = {}
-    for name, scored in systems:
-        place = next(at for at, other in enumerate(benchmarks) if _same_benchmark(scored.result, other.result))
+    benchmarks = _benchmarks(systems)
+    blocks: dict[Benchmark, dict[int, Block]] = {benchmark: {} for benchmark in benchmarks}
+    for benchmark, (name, scored) in zip(benchmarks, systems, strict=True):
         for shots in by_shots(scored.rows):
-            _add(blocks.setdefault((place, shots), Block(benchmarks[place], shots)), name, _narrowed(scored, shots))
-    return [blocks[place] for place in sorted(blocks)]
+            _add(blocks[benchmark].setdefault(shots, Block(benchmark, shots)), name, _narrowed(scored, shots))
+    return [by_count[shots] for by_count in blocks.values() for shots in sorted(by_count)]
 
 
 def fill(blocks: Sequence[Block], keys: Sequence[str], baseline: str | None, spread: Spread | None) -> list[Column]:
@@ -118,12 +121,31 @@ def section_of(scores: Result, shots: int) -> Result:
     return scores.get("by_shots", {}).get(str(shots), {}) if shots else scores
 
 
-def _same_benchmark(one: Result, other: Result) -> bool:
-    """By name; or by the references, as bare arrays name no dataset and colleagues give theirs different names."""
-    if all(one[key] == other[key] for key in ("metric", "dataset", "config", "split")):
-        return True
-    fields, other_fields = fields_of(one["signature"]), fields_of(other["signature"])
-    return all(fields[key] == other_fields[key] for key in ("metric", "references"))
+def _benchmarks(systems: Sequence[tuple[str, Scored]]) -> list[Benchmark]:
+    """What each result is of.
+
+    Results with the same references are of one benchmark, as bare arrays name no dataset and colleagues give theirs
+    different names. Other results that name none are meant to be of one too, unless a system has several of them.
+    """
+    named: dict[tuple[str, str], Benchmark] = {}
+    for _, scored in systems:
+        if dataset := scored.result["dataset"]:
+            benchmark = Benchmark(scored.result["metric"], dataset, benchmark_name(scored.result))
+            named.setdefault(_identity(scored), benchmark)
+    unnamed = {(name, _identity(scored)) for name, scored in systems if _identity(scored) not in named}
+    several_unnamed = len({name for name, _ in unnamed}) < len(unnamed)
+
+    def benchmark_of(scored: Scored) -> Benchmark:
+        metric, references = _identity(scored)
+        name = f"references {references[:8]}" if several_unnamed else benchmark_name(scored.result)
+        return named.get((metric, references), Benchmark(metric, None, name))
+
+    return [benchmark_of(scored) for _, scored in systems]
+
+
+def _identity(scored: Scored) -> tuple[str, str]:
+    """The metric, and the digest of the references."""
+    return scored.result["metric"], fields_of(scored.result["signature"])["references"]
 
 
 def _narrowed(scored: Scored, shots: int) -> Scored:
@@ -210,12 +232,12 @@ def _mark_best(cells: Sequence[Cell]) -> None:
 
 
 def _cell(system: str, column: Column, value: float, published: bool) -> Cell:
-    benchmark = column.block.benchmark.result
+    benchmark = column.block.benchmark
     return Cell(
         system=system,
         published=published,
-        metric=benchmark["metric"],
-        dataset=benchmark["dataset"],
+        metric=benchmark.metric,
+        dataset=benchmark.dataset,
         shots=column.block.shots or None,
         score=column.key,
         value=value,

@@ -95,6 +95,27 @@ def test_results_that_share_a_name_share_a_row_across_datasets_and_shot_counts(t
     assert "Nothing is tested in the columns where A has no result" in made["table"]
 
 
+def test_folders_of_references_get_their_own_columns_when_a_system_has_several():
+    first, second = save("a", 0.2), save("a20", 0.2, count=20)
+    save("b20", 0.1, count=20)
+    made = segdata.table(["a.json", "b20.json", "a20.json"], names=["A", "B", "A"], columns="f1", spread="none")
+    header, a, b = grid(made["table"])
+    assert a[1:] == [f"{100 * first['f1']:.2f}", f"{100 * second['f1']:.2f}"] and b[1] == ""
+    assert f"references:{header[2].split()[1]}" in second["signature"]
+
+
+def test_bare_arrays_join_the_dataset_whose_references_they_have(tiny):
+    segdata.score(tiny / "val/mask", "tiny", out="files.json")
+    references = [episode.query.mask for episode in segdata.EpisodeSampler("tiny", shots=1, num_seeds=1)]
+    metric = evaluate.load(segdata.metric_path("cracknex_eval"))
+    metric.compute(predictions=np.zeros_like(references), references=references, out="arrays.json")
+    cells = segdata.table(["arrays.json", "files.json"], columns="f1", baseline="arrays")["cells"]
+    assert [(cell["dataset"], cell["value"], cell["p_value"]) for cell in cells] == [
+        ("tiny", 0, None),
+        ("tiny", 1, 2 / 2**4),
+    ]
+
+
 def test_intervals_are_worked_out_for_a_result_that_was_saved_without_them():
     with_intervals = save("a", 0.2)
     save("a", 0.2, intervals=False)
