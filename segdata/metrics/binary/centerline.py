@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, NamedTuple
 
 import msgspec
 import numpy as np
 
 from segdata.metrics.arithmetic import ratio
+from segdata.metrics.binary.metric import confusions
 from segdata.metrics.groups import Pair, ScoreGroup
 from segdata.metrics.rows import Row
 from segdata.options import option
@@ -20,6 +21,26 @@ Radius = Annotated[float, msgspec.Meta(ge=0, le=50)]
 class CenterlineOptions:
     centerline_radius: Radius = option(4.0, "for cl_iou: how many pixels apart two centerlines may lie")
     tolerance_radius: Radius = option(2.0, "for the tolerant scores: how many pixels apart two masks may lie")
+
+
+class Counts(NamedTuple):
+    """The pixels of each mask, of its line and of its skeleton, and how many of them are found in the other's.
+
+    Each field is a number for one pair, or an array for several.
+    """
+
+    reference: Any
+    reference_found: Any
+    prediction: Any
+    prediction_found: Any
+    reference_line: Any
+    reference_line_found: Any
+    predicted_line: Any
+    predicted_line_found: Any
+    reference_skeleton: Any
+    reference_skeleton_found: Any
+    predicted_skeleton: Any
+    predicted_skeleton_found: Any
 
 
 class Centerline(ScoreGroup):
@@ -45,58 +66,59 @@ class Centerline(ScoreGroup):
     def definitions(self) -> dict[str, Any]:
         return {name: f"{radius:g}" for name, radius in super().definitions().items()}
 
-    def count(self, pair: Pair) -> np.ndarray:
-        """Six pairs of numbers: how many pixels of something are found in the other mask, and how many it has.
-
-        They are of the reference and then the prediction: first their lines, then their skeletons, then their pixels.
-        """
+    def count(self, pair: Pair) -> list[int]:
+        # Imported here, as `--help` loads every group for its options, and Numba is slow to import.
         from segdata.metrics.binary.thinning import GUO_HALL, ZHANG_SUEN, Pixels
 
         line_radius, tolerance = self.options.centerline_radius, self.options.tolerance_radius
-        masks = [pair.reference.foreground, pair.prediction.foreground]
-        if pair.reference.ignored is not None:
-            masks = [mask & ~pair.reference.ignored for mask in masks]
-        reference, prediction = (Pixels.of(mask, margin=int(max(line_radius, tolerance, 1))) for mask in masks)
-        # The two papers thin in different ways, and the scores differ in the fourth digit if they are swapped.
+
+        def pixels(mask: np.ndarray) -> Pixels:
+            if pair.reference.ignored is not None:
+                mask = mask & ~pair.reference.ignored
+            return Pixels.of(mask, margin=int(max(line_radius, tolerance, 1)))
+
+        reference, prediction = pixels(pair.reference.foreground), pixels(pair.prediction.foreground)
+        # The two papers thin in different ways, and swapping them changes the scores in the fourth digit.
         reference_line, predicted_line = reference.thinned(GUO_HALL), prediction.thinned(GUO_HALL)
-        searches = [
-            (reference_line, predicted_line, line_radius),
-            (predicted_line, reference_line, line_radius),
-            (reference.thinned(ZHANG_SUEN), prediction, 0),
-            (prediction.thinned(ZHANG_SUEN), reference, 0),
-            (reference, prediction, tolerance),
-            (prediction, reference, tolerance),
-        ]
-        return np.ravel([(pixels.count_near(other, radius), len(pixels)) for pixels, other, radius in searches])
+        reference_skeleton, predicted_skeleton = reference.thinned(ZHANG_SUEN), prediction.thinned(ZHANG_SUEN)
+        counts = Counts(
+            reference=len(reference),
+            reference_found=reference.count_near(prediction, tolerance),
+            prediction=len(prediction),
+            prediction_found=prediction.count_near(reference, tolerance),
+            reference_line=len(reference_line),
+            reference_line_found=reference_line.count_near(predicted_line, line_radius),
+            predicted_line=len(predicted_line),
+            predicted_line_found=predicted_line.count_near(reference_line, line_radius),
+            reference_skeleton=len(reference_skeleton),
+            reference_skeleton_found=reference_skeleton.count_near(prediction, radius=0),
+            predicted_skeleton=len(predicted_skeleton),
+            predicted_skeleton_found=predicted_skeleton.count_near(reference, radius=0),
+        )
+        return list(counts)
 
     def statistics(self, rows: Sequence[Row]) -> np.ndarray:
-        counts = np.array(self.counts(rows), float).reshape(-1, 6, 2)
-        found, pixels = counts[..., 0].T, counts[..., 1].T
-        reference_line_found, predicted_line_found, _, _, reference_found, prediction_found = found
-        reference_line, predicted_line, _, _, reference, prediction = pixels
-        line_errors = (reference_line - reference_line_found) + (predicted_line - predicted_line_found)
-
-        skeleton_recall, skeleton_precision = ratio(found[2:4], pixels[2:4], 0)
-        both_empty = reference + prediction == 0
-        cl_dice = np.where(both_empty, 1, _harmonic_mean(skeleton_recall, skeleton_precision))
-        # An image whose every pixel is ignored has no score, and no say in the mean.
-        scored = np.array([any(row.counts) for row in rows])
-        return np.column_stack(
-            [
-                *(reference_line_found, line_errors),
-                *(np.where(scored, cl_dice, 0), scored),
-                *(reference_found, reference, prediction_found, prediction),
-            ]
+        """The image's clDice, a 1, and its `Counts`."""
+        matrix = np.array(self.counts(rows), float)
+        counts = Counts(*matrix.T)
+        both_empty = counts.reference + counts.prediction == 0
+        cl_dice = _harmonic_mean(
+            ratio(counts.reference_skeleton_found, counts.reference_skeleton, both_empty),
+            ratio(counts.predicted_skeleton_found, counts.predicted_skeleton, both_empty),
         )
+        # An image whose every pixel is ignored has no score, and no say in the mean.
+        scored = confusions(rows).any(axis=1)
+        return np.column_stack([np.where(scored, cl_dice, 0), scored, matrix])
 
     def scores(self, totals: np.ndarray, whole: np.ndarray) -> dict[str, np.ndarray]:
-        line_found, line_errors, cl_dice, images, reference_found, reference, prediction_found, prediction = totals.T
+        cl_dice, images, counts = totals[:, 0], totals[:, 1], Counts(*totals[:, 2:].T)
+        false_line = counts.predicted_line - counts.predicted_line_found
         # With nothing to divide by, a score is 1 if no pixel is wrong, and else 0.
-        both_empty = reference + prediction == 0
-        precision = ratio(prediction_found, prediction, both_empty)
-        recall = ratio(reference_found, reference, both_empty)
+        both_empty = counts.reference + counts.prediction == 0
+        precision = ratio(counts.prediction_found, counts.prediction, both_empty)
+        recall = ratio(counts.reference_found, counts.reference, both_empty)
         return {
-            "cl_iou": ratio(line_found, line_found + line_errors, 1),
+            "cl_iou": ratio(counts.reference_line_found, counts.reference_line + false_line, both_empty),
             "cl_dice": ratio(cl_dice, images),
             "tolerant_precision": precision,
             "tolerant_recall": recall,

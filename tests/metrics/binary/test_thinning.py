@@ -44,3 +44,10 @@ def test_near_means_within_the_euclidean_distance(radius):
     one, other = random.random((40, 30)) < 0.5, random.random((40, 30)) < 0.01
     expected = np.count_nonzero(one & (ndimage.distance_transform_edt(~other) <= radius))
     assert Pixels.of(one, 7).count_near(Pixels.of(other, 7), radius) == expected
+
+
+@pytest.mark.parametrize("deletions", [GUO_HALL, ZHANG_SUEN])
+def test_no_small_shape_is_thinned_away(deletions):
+    """clDice would then give a perfect prediction of it 0."""
+    shapes = (np.arange(1, 2**9)[:, None] >> np.arange(9) & 1).astype(bool).reshape(-1, 3, 3)
+    assert all(len(Pixels.of(shape, 1).thinned(deletions)) for shape in shapes)
