@@ -124,9 +124,10 @@ class Candidates:
     def _hold_out(self, share: float) -> set[str]:
         data, split = self.queries_in
         scenes = read_groups(data, [split], scene_columns(data))
-        if not scenes:
+        # Where segdata made the split, it looked for scenes, and may have found every image to be one by itself.
+        if len(set(scenes.values())) == len(scenes) and data.record.basis is None:
             self.caveats.append(
-                "The dataset records no scenes, so the holdout is of single images, and may show what training shows."
+                "The dataset records no scenes, so the holdout is of single images, which may overlap those trained on."
             )
             say(self.caveats[-1])
         return hold_out(_ids_with_masks(self.queries_in), scenes, share)

@@ -4,7 +4,6 @@ import json
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
-from functools import cached_property
 from typing import Any, Self
 
 from segdata.common.workers import Workers
@@ -172,16 +171,13 @@ class EpisodeSampler(Sequence[Any]):
     def _start(self, candidates: Candidates, episodes: EpisodeSet | TrainingEpisodes, cache: bool) -> None:
         self._candidates, self._episodes = candidates, episodes
         self._examples = Examples(candidates, cache)
+        self._provenance = json.dumps(asdict(episodes.provenance())) if isinstance(episodes, EpisodeSet) else ""
         self.epoch = 0
 
     def _evaluation(self) -> EpisodeSet:
         if isinstance(self._episodes, TrainingEpisodes):
             raise UsageError("Training episodes change with the epoch, and have no file or digest.")
         return self._episodes
-
-    @cached_property
-    def _provenance(self) -> str:
-        return json.dumps(asdict(self._evaluation().provenance()))
 
     def _read(self, draw: Draw) -> Episode:
         query = self._examples.query(draw.query, draw.target)
