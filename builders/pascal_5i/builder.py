@@ -18,6 +18,7 @@ from segdata.preparing.samples import PairConverter
 from segdata.store.manifest import Scoring
 from segdata.store.protocols import QueryLists, default_protocols
 
+VOC = read_labels("voc")
 ROWS = {"train": 10_092, "test": 1381}
 HSNET_EPISODES = 1000
 LAYOUT = "Expected VOC2012's JPEGImages/, and SegmentationClassAug/ or SegmentationClass/."
@@ -37,7 +38,11 @@ class VocFiles:
 
 
 class Pascal5i(Builder):
+    """PASCAL-5i, from one's own copy of PASCAL VOC 2012. HSNet's lists are downloaded if the sources lack them."""
+
     NAME = "pascal_5i"
+    METRIC = "semantic_eval"
+    LABELS = VOC
     LICENSE = "PASCAL VOC's terms: the photos are Flickr's, under their own terms"
     OPTIONS = Options
 
@@ -67,11 +72,11 @@ class Pascal5i(Builder):
 
     @classmethod
     def plan(cls, job: Job, found: VocFiles) -> Plan:
-        labels, voc = read_labels(job.options.labels), read_labels("voc")
-        if [name.casefold() for name in labels.names] != list(voc.names):
-            raise UsageError(f"`labels` must name VOC's classes, in this order: {', '.join(voc.names)}.")
+        labels = read_labels(job.options.labels)
+        if [name.casefold() for name in labels.names] != list(VOC.names):
+            raise UsageError(f"`labels` must name VOC's classes, in this order: {', '.join(VOC.names)}.")
         palette = "colour" if labels.are_colours else "index"
-        rule = ClassRule(replace(labels, names=voc.names, background=0), palette, job.options.ignore_index)
+        rule = ClassRule(replace(labels, names=VOC.names, background=0), palette, job.options.ignore_index)
         protocols = default_protocols(rule.labels, query_split="test", support_split="test")
         if "test" in found.lists:
             queries = QueryLists(tuple(fold.pairs for fold in found.lists["test"]), HSNET_EPISODES)
@@ -83,7 +88,7 @@ class Pascal5i(Builder):
         config = Config(
             name="default",
             recipe="1",
-            scoring=Scoring("semantic_eval", protocols=protocols),
+            scoring=Scoring(cls.METRIC, protocols=protocols),
             labels=rule.labels,
             expected={split: ROWS[split] for split in found.lists},
             complete=not changed,

@@ -156,8 +156,8 @@ def _write(data: Prepared, split: str, file: BinaryIO, workers: Workers) -> None
         image = np.empty((0, 0, 0), np.uint8) if image is None else image
         mask = np.empty((0, 0), np.uint8) if mask is None else mask
         table[position] = (image.shape, mask.shape, mask.itemsize, digest)
-        file.write(np.ascontiguousarray(image))
-        file.write(np.ascontiguousarray(mask))
+        file.write(np.ascontiguousarray(image).data)
+        file.write(np.ascontiguousarray(mask).data)
     file.write(table.tobytes())
     file.flush()
     os.fsync(file.fileno())

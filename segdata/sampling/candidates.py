@@ -8,7 +8,7 @@ from segdata.common.digests import json_digest
 from segdata.errors import DataError, UsageError, say
 from segdata.sampling.drawing import Pool, Query
 from segdata.sampling.episode_masks import FOREGROUND
-from segdata.sampling.scenes import hold_out, read_groups, scene_columns
+from segdata.sampling.scenes import hold_out, overlapping_tiles, read_groups, scene_columns, scenes_to_hold_out
 from segdata.sampling.settings import Settings, open_supports, protocols_of
 from segdata.store.reading import Prepared
 
@@ -42,6 +42,7 @@ class Candidates:
         }
         # Sentences that go with every score of these episodes.
         self.caveats: list[str] = []
+        self._holdout_scenes: dict[str, str] = {}
         self.held_out = self._hold_out(settings.holdout) if settings.holdout else set()
 
     @cached_property
@@ -122,22 +123,23 @@ class Candidates:
         return {name.casefold(): index for index, name in enumerate(self.supports_in.data.record.labels.names)}
 
     def _hold_out(self, share: float) -> set[str]:
-        data, split = self.queries_in
-        scenes = read_groups(data, [split], scene_columns(data))
-        # Where segdata made the split, it looked for scenes, and may have found every image to be one by itself.
-        if len(set(scenes.values())) == len(scenes) and data.record.basis is None:
-            self.caveats.append(
-                "The dataset records no scenes, so the holdout is of single images, which may overlap those trained on."
-            )
-            say(self.caveats[-1])
-        return hold_out(_ids_with_masks(self.queries_in), scenes, share)
+        self._holdout_scenes, caveat = scenes_to_hold_out(*self.queries_in)
+        if caveat:
+            self.caveats.append(caveat)
+            say(caveat)
+        return hold_out(_ids_with_masks(self.queries_in), self._holdout_scenes, share)
 
     def _groups(self) -> tuple[dict[str, str], dict[str, str]]:
         """The groups of the supports and those of the queries, where a support must not be of the query's."""
         if self.settings.supports_from:
             supports = self._read_groups(self.supports_in.data, [self.supports_in.split])
             return supports, self._read_groups(self.data, [self.queries_in.split])
-        groups = self._read_groups(self.data, [self.queries_in.split, self.supports_in.split])
+        splits = [self.queries_in.split, self.supports_in.split]
+        if self.settings.holdout and not self.settings.other_cities:
+            return self._holdout_scenes, self._holdout_scenes
+        groups = self._read_groups(self.data, splits)
+        if self.rule.other_scenes and not groups:
+            groups = overlapping_tiles(self.data, splits)
         return groups, groups
 
     def _read_groups(self, data: Prepared, splits: Collection[str]) -> dict[str, str]:

@@ -7,6 +7,8 @@ from segdata.common.digests import stable_int
 from segdata.errors import UsageError
 from segdata.store.reading import Prepared
 
+_BY_IMAGE = "so the holdout is of single images, which may overlap those that are trained on."
+
 
 def scene_columns(data: Prepared) -> list[str]:
     """The dataset's independent unit or, if it declares none, the columns whose values belong in one split."""
@@ -44,6 +46,42 @@ def _joined(values: Mapping[str, list[str]]) -> dict[str, str]:
     return {id_: first_name[components[number[known[0]]]] for id_, known in values.items()}
 
 
+def scenes_to_hold_out(data: Prepared, split: str) -> tuple[dict[str, str], str | None]:
+    """Each row's scene, by the best evidence that there is, and a caveat if that is weak."""
+    recorded = read_groups(data, [split], scene_columns(data))
+    # Where segdata made the split, it looked for scenes, and may have found every image to be one by itself.
+    if data.record.basis or len(set(recorded.values())) < len(recorded):
+        return recorded, None
+    if not data.record.own_data:  # a benchmark's holdout must not depend on what is installed
+        return {}, f"The dataset records no scenes, {_BY_IMAGE}"
+    from segdata.sampling.found_scenes import scenes_by_ground, scenes_by_pixels
+
+    found = scenes_by_ground(data, [split], adjoining=True) if "bbox" in data.columns() else None
+    caveat = None
+    if found is None:
+        found, with_views = scenes_by_pixels(data, split)
+        if not with_views:
+            caveat = "The holdout keeps copies together. Overlapping views were not searched: see `segdata audit`."
+    if _mostly_one_scene(found):
+        return {}, f"Most of the training images are linked into one scene, {_BY_IMAGE}"
+    return found, caveat
+
+
+def overlapping_tiles(data: Prepared, splits: Iterable[str]) -> dict[str, str]:
+    """The scenes that coordinates show, for a dataset that records none."""
+    if "bbox" not in data.columns():
+        return {}
+    from segdata.sampling.found_scenes import scenes_by_ground
+
+    found = scenes_by_ground(data, splits, adjoining=False) or {}
+    return {} if _mostly_one_scene(found) else found
+
+
+def _mostly_one_scene(scenes: Mapping[str, str]) -> bool:
+    """As the tiles of one mosaic or the frames of one camera are. Such scenes leave nothing to choose from."""
+    return 2 * max(Counter(scenes.values()).values(), default=0) > len(scenes)
+
+
 def hold_out(ids: Sequence[str], scenes: Mapping[str, str], share: float) -> set[str]:
     """The ids of whole scenes that make up about this share of all. It depends on nothing but its arguments."""
     scene_of = {id_: scenes.get(id_, id_) for id_ in ids}
@@ -52,7 +90,8 @@ def hold_out(ids: Sequence[str], scenes: Mapping[str, str], share: float) -> set
         raise UsageError("The training images are all of one scene, so no scene can be held out. Leave out `holdout`.")
     wanted = share * len(ids)
     shuffled = sorted(sizes, key=lambda scene: (stable_int("holdout", scene), scene))
-    chosen, total = set(), 0
+    chosen: set[str] = set()
+    total = 0
     for scene in shuffled:
         comes_closer = abs(total + sizes[scene] - wanted) < abs(total - wanted)
         if comes_closer and len(chosen) < len(sizes) - 1:

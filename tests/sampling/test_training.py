@@ -1,5 +1,6 @@
 """What training needs: crops, transforms, a holdout, and supports from another dataset."""
 
+import csv
 import os
 import pickle
 import random
@@ -15,7 +16,7 @@ import segdata
 from segdata import BatchReader, EpisodeSampler
 from segdata.builders.lcsd_scenes import scene_of
 from segdata.sampling.scenes import hold_out
-from tests.making import crack_files, image_bytes, write_tree
+from tests.making import crack_files, image_bytes, read_tree, write_tree
 
 
 def examples(episode):
@@ -168,8 +169,10 @@ def test_a_holdout_is_whole_scenes_that_training_never_sees(lcsd, protocol):
         assert scene_of(episode.query.id) not in [scene_of(support.id) for support in episode.supports]
 
 
-def test_a_holdout_is_in_the_signature_and_says_when_it_knows_no_scenes(discs, capsys):
-    sampler = EpisodeSampler("discs", shots=1, num_seeds=1, holdout=0.25)
+def test_a_holdout_is_in_the_signature_and_says_when_it_knows_no_scenes(discs_source, capsys):
+    with pytest.warns(segdata.SegdataWarning):
+        segdata.prepare("pascal_5i", source=discs_source)
+    sampler = EpisodeSampler("pascal_5i", shots=1, num_seeds=1, holdout=0.25)
     assert "records no scenes" in capsys.readouterr().err and len(sampler.held_out) == 10
     assert {episode.query.id for episode in sampler} == set(sampler.held_out)
     sampler.save("e.json")
@@ -181,10 +184,35 @@ def test_a_holdout_is_in_the_signature_and_says_when_it_knows_no_scenes(discs, c
     assert any("records no scenes" in caveat for caveat in result["caveats"])
 
 
-@pytest.mark.parametrize(("share", "held"), [(0.01, 2), (0.3, 2), (0.99, 8)])
+@pytest.mark.slow
+def test_overlapping_views_in_ones_own_split_are_held_out_together(real_data, capsys):
+    segdata.prepare("folder", name="uav", source=real_data / "uav75", foreground=255)
+    train = {path.stem for path in real_data.glob("uav75/train_img/*")}
+    with (real_data / "uav75_views.csv").open() as file:
+        views = [(row["first"], row["second"]) for row in csv.DictReader(file) if float(row["share_of_second"]) >= 0.25]
+    views = [pair for pair in views if set(pair) <= train]
+    for share in (0.2, 0.4, 0.6, 0.8):
+        held_out = EpisodeSampler("uav", training=True, holdout=share).held_out
+        assert len(held_out) == share * 50 and views and all((a in held_out) == (b in held_out) for a, b in views)
+    assert capsys.readouterr().err.count("Finding which photos") == 1
+
+
+def test_tiles_of_the_same_ground_never_support_each_other(real_data, tmp_path):
+    files = {f"test/{name}": content for name, content in read_tree(real_data / "geo/naip_parking").items()}
+    tiles = {name: content for name, content in files.items() if name.endswith(".tif")}
+    segdata.prepare("folder", name="lots", source=write_tree(tmp_path, tiles))
+
+    def site(id_):
+        return id_.split("_20")[0], id_.split("_")[-1]
+
+    drawn = segdata.episodes("lots", shots=5)["episodes"]
+    assert len(drawn) == 45 and all(site(e["query"]) not in map(site, e["supports"]) for e in drawn)
+
+
+@pytest.mark.parametrize(("share", "held"), [(0.01, {2}), (0.3, {2}), (0.99, {2, 8})])
 def test_a_holdout_always_leaves_a_scene_on_each_side(share, held):
     scenes = {f"i{number}": "small" if number < 2 else "large" for number in range(10)}
-    assert len(hold_out(list(scenes), scenes, share)) in (held, 2)
+    assert len(hold_out(list(scenes), scenes, share)) in held
     with pytest.raises(segdata.UsageError, match="one scene"):
         hold_out(["i0", "i1"], scenes, share)
 

@@ -1,0 +1,63 @@
+"""Finding the scenes of a dataset that records none, from its coordinates or its pixels."""
+
+import json
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from segdata.common.components import connect
+from segdata.common.digests import json_digest
+from segdata.common.workers import Workers
+from segdata.errors import SegdataError, say
+from segdata.files.output import write_whole
+from segdata.leaks.ground import ground_pairs
+from segdata.leaks.links import MOST_FOR_VIEWS, VIEWS_RECIPE, Summary, can_search_views, find_links, summarise
+from segdata.sampling.cache import FOLDER
+from segdata.store.reading import Prepared, cell_bytes
+
+
+def scenes_by_ground(data: Prepared, splits: Iterable[str], adjoining: bool) -> dict[str, str] | None:
+    """Tiles that overlap are one scene, and with `adjoining` so are those that touch. None without coordinates."""
+    rows = [row for split in dict.fromkeys(splits) for row in data.rows(split, ["id", "bbox"])]
+    if not any(row["bbox"] for row in rows):
+        return None
+    pairs = ground_pairs([row["bbox"] for row in rows])
+    return _scenes([row["id"] for row in rows], np.concatenate(pairs) if adjoining else pairs.overlapping)
+
+
+def scenes_by_pixels(data: Prepared, split: str) -> tuple[dict[str, str], bool]:
+    """Copies and overlapping views are one scene. Also gives whether views could be searched, besides copies.
+
+    The search is slow, so its result is kept in the store, under a name that changes with the split's content.
+    """
+    held = data.split(split)
+    views = held.photos <= MOST_FOR_VIEWS and can_search_views()
+    name = json_digest([data.config, split]) + json_digest([held.digest, views and VIEWS_RECIPE])
+    path = data.folder / FOLDER / f"{name}.scenes"
+    with suppress(OSError, ValueError):
+        return json.loads(path.read_bytes()), views
+    say(
+        f"Finding which photos of {data.name} {split} show the same scene, to hold out whole scenes. This is done once."
+    )
+    workers = Workers()
+    photos = (row for row in data.rows(split, ["id", "image"]) if row["image"])
+    summaries = dict(workers.map(partial(_summarise, views), photos, "Finding scenes", held.photos))
+    ids = sorted(summaries)
+    scenes = _scenes(ids, find_links((summaries[id_] for id_ in ids), workers, lenient=True).pairs())
+    with suppress(OSError, SegdataError):  # a store that is read-only costs another search, and nothing more
+        write_whole(path, json.dumps(scenes))
+    return scenes, views
+
+
+def _summarise(views: bool, row: dict[str, Any]) -> tuple[str, Summary]:
+    return row["id"], summarise(cell_bytes(row["image"]), views)
+
+
+def _scenes(ids: Sequence[str], links: Any) -> dict[str, str]:
+    """Each id's scene, named by the first of its ids in the alphabet."""
+    components = dict(zip(ids, connect(len(ids), links).tolist(), strict=True))
+    names: dict[int, str] = {}
+    return {id_: names.setdefault(components[id_], id_) for id_ in sorted(ids)}
