@@ -1,15 +1,16 @@
 """Decoded rows by position: of a prepared split, or of rows that a user selected."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from segdata.common.workers import Workers
-from segdata.errors import UsageError, require_choice
+from segdata.errors import DataError, UsageError, require_choice
 from segdata.sampling.arrays import Pixels, decode_row, pictures_digest
 from segdata.sampling.cache import PixelCache
 from segdata.store.paths import dataset_folder, prepared_names
-from segdata.store.reading import DamagedStore, Prepared, RowIndex, read_manifest, with_none_for_unknown
+from segdata.store.reading import Prepared, RowIndex, read_manifest, with_none_for_unknown
 
 
 class DecodedRow(NamedTuple):
@@ -80,29 +81,23 @@ class SelectedRows:
 
     def _find_home(self) -> Prepared | None:
         """The prepared dataset that holds the first row, as `concatenate_datasets` forgets where rows came from."""
-        first = self._encoded(0)
-        for data in _prepared_configs(self._dataset.info.dataset_name):
-            bands = data.record.columns.bands
-            for split in data.record.splits:
-                ids = data.column(split, "id")
-                if first["id"] in ids:
-                    stored = data.index(split).row(ids.index(first["id"]))
-                    if pictures_digest(stored, bands) == pictures_digest(first, bands):
+        first, likely_name = self._encoded(0), self._dataset.info.dataset_name
+        for name in sorted(prepared_names(), key=lambda name: name != likely_name):
+            with suppress(DataError):  # another dataset's damage is no concern of these rows
+                manifest = read_manifest(name)
+                configs = (
+                    [Prepared(dataset_folder(name), manifest, config) for config in manifest.configs]
+                    if manifest
+                    else []
+                )
+                for data in configs:
+                    if _holds(data, first):
                         return data
         return None
 
     def _find_in_cache(self, workers: Workers) -> list[tuple[dict[str, Any], PixelCache, int]]:
         """Each row's plain columns, and its place in the cache of its split, which is found by the row's content."""
-        ids = set(self._dataset["id"][:].to_pylist())
-        places: dict[int, tuple[PixelCache, int]] = {}
-        splits = self._home.record.splits if self._home else {}
-        # The small splits first, as a large one may hold their rows again.
-        for split in sorted(splits, key=lambda name: splits[name].rows):
-            assert self._home is not None
-            if here := ids.intersection(self._home.column(split, "id")):
-                cache = PixelCache(self._home, split, workers)
-                places |= {digest: (cache, position) for position, digest in enumerate(cache.digests)}
-                ids -= here
+        places = _cached_places(self._home, set(self._dataset["id"][:].to_pylist()), workers) if self._home else {}
 
         def find(position: int) -> tuple[dict[str, Any], PixelCache, int]:
             row = self._encoded(position)
@@ -115,6 +110,18 @@ class SelectedRows:
             return {name: row[name] for name in _plain_columns(row, self._bands)}, *place
 
         return list(workers.map(find, range(len(self))))
+
+
+def _cached_places(data: Prepared, ids: set[str], workers: Workers) -> dict[int, tuple[PixelCache, int]]:
+    """The cache and the position of each row in the splits that hold these ids, by its `pictures_digest`."""
+    places: dict[int, tuple[PixelCache, int]] = {}
+    # The small splits first, as a large one may hold their rows again.
+    for split in sorted(data.record.splits, key=lambda name: data.split(name).rows):
+        if ids and (here := ids.intersection(data.column(split, "id"))):
+            cache = PixelCache(data, split, workers)
+            places |= {digest: (cache, position) for position, digest in enumerate(cache.digests)}
+            ids = ids - here
+    return places
 
 
 def _as_dataset(rows: Any, split: str | None) -> Any:
@@ -137,16 +144,15 @@ def _as_dataset(rows: Any, split: str | None) -> Any:
     return datasets.Dataset.from_list(list(rows))
 
 
-def _prepared_configs(likely_name: str | None) -> list[Prepared]:
-    configs = []
-    for name in sorted(prepared_names(), key=lambda name: name != likely_name):
-        try:
-            manifest = read_manifest(name)
-        except DamagedStore:
+def _holds(data: Prepared, row: dict[str, Any]) -> bool:
+    bands = data.record.columns.bands
+    for split, held in data.record.splits.items():
+        if row.get("mask") is not None and not held.masks:  # which spares reading the ids of a huge unlabelled split
             continue
-        if manifest:
-            configs += [Prepared(dataset_folder(name), manifest, config) for config in manifest.configs]
-    return configs
+        ids = data.column(split, "id")
+        if row["id"] in ids:
+            return pictures_digest(data.index(split).row(ids.index(row["id"])), bands) == pictures_digest(row, bands)
+    return False
 
 
 def _plain_columns(names: Any, bands: Sequence[str]) -> list[str]:

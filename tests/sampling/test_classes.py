@@ -11,6 +11,7 @@ import pytest
 import segdata
 from segdata import EpisodeSampler
 from segdata.masks.labels import Labels
+from segdata.preparing.registry import find_builder
 from segdata.store.protocols import default_protocols
 from tests.making import image_bytes, read_tree, write_tree
 
@@ -164,7 +165,7 @@ def test_training_never_shows_the_folds_classes_as_foreground(discs):
     assert seen == {*range(1, 6), *range(11, 21)}
 
 
-@pytest.mark.filterwarnings("ignore:.*class absent")
+@pytest.mark.filterwarnings("ignore:fewer was prepared")
 def test_a_class_with_too_few_supports_is_named_and_left_out_for_every_count_of_shots(discs_source, discs, tmp_path):
     files = read_tree(discs_source)
     for id_ in [id_ for id_ in sorted(discs) if id_ > "2008" and (discs[id_] == 3).any()][:3]:
@@ -176,6 +177,24 @@ def test_a_class_with_too_few_supports_is_named_and_left_out_for_every_count_of_
     result = load_metric().compute(predictions=[guess(e) for e in episodes], episodes=episodes)
     assert any("bird" in caveat for caveat in result["caveats"])
     assert 3 in {e.target for e in EpisodeSampler("fewer", fold=0, shots=2)}
+
+
+@pytest.mark.filterwarnings("ignore::segdata.SegdataWarning")
+def test_imagenet_s_draws_supports_from_train_semi_and_shows_ignored_pixels_as_255(tmp_path):
+    segdata.prepare("imagenet_s", source=find_builder("imagenet_s").standin(tmp_path).source, name="own")
+    stored = {
+        split: {row["id"]: np.asarray(row["mask"]) for row in segdata.load("own", split=split)}
+        for split in ("validation", "train_semi")
+    }
+    episodes = list(EpisodeSampler("own", shots=1, num_seeds=1))
+    for episode in episodes:
+        for example, split in ((episode.query, "validation"), (episode.supports[0], "train_semi")):
+            mask = stored[split][example.id]
+            assert np.array_equal(example.mask, np.where(mask == 1000, 255, mask == episode.target))
+    assert any((episode.query.mask == 255).any() for episode in episodes)
+    result = load_metric().compute(predictions=[episode.query.mask > 0 for episode in episodes], episodes=episodes)
+    assert result["by_shots"]["1"]["miou"] == 1
+    assert {episode.query.id for episode in EpisodeSampler("own", training=True)} <= stored["train_semi"].keys()
 
 
 @pytest.mark.parametrize(
