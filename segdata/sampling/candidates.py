@@ -118,6 +118,10 @@ class Candidates:
         names = ", ".join(f"{self.data.record.labels.names[target]} ({target})" for target in targets)
         return f"These classes are left out, as they have too few supports for {shots}-shot episodes: {names}."
 
+    def none_left(self, targets: Sequence[int], shots: int) -> UsageError:
+        advice = "Ask for fewer `shots`." if shots > 1 else "Give another dataset's with `supports_from`."
+        return UsageError(f"No class has enough supports. {advice} {self.left_out_note(targets, shots)}")
+
     @cached_property
     def _support_classes(self) -> dict[str, int]:
         return {name.casefold(): index for index, name in enumerate(self.supports_in.data.record.labels.names)}

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Any
 
-from segdata.errors import DataError, UsageError, listing, warn
+from segdata.errors import DataError, SegdataError, UsageError, listing, warn
 from segdata.metrics.provenance import provenance_of
 from segdata.metrics.rows import Provenance
 from segdata.options import as_list, positive
@@ -48,7 +48,7 @@ class EpisodeSet:
         episodes = cls.undrawn(candidates, counts[-1])
         queries = [query for query in episodes.queries if settings.fold in (None, query.fold)]
         if not queries:
-            raise episodes._why_none()
+            raise _why_no_queries(candidates, counts[-1])
         if len(queries) * seeds * len(counts) > MAX_EPISODES or len(queries) * seeds * sum(counts) > MAX_SUPPORTS:
             raise UsageError(
                 f"That is past the limit of {MAX_EPISODES:,} episodes, or of {MAX_SUPPORTS:,} supports in all. "
@@ -104,16 +104,16 @@ class EpisodeSet:
             parts.append(f"supports_from={name}@{other.split(split).digest}")
         return "+".join(parts)
 
-    def _why_none(self) -> Exception:
-        candidates = self.candidates
-        settings = candidates.settings
-        if any(settings.fold in (None, query.fold) for query in candidates.queries):
-            return UsageError(f"No class has enough supports. Ask for fewer `shots`. {self.caveats[0]}")
-        images = "held-out" if settings.holdout else candidates.queries_in.split
-        wanted = f"the {max(candidates.rule.query_floor, 1):,} foreground pixels of a {settings.protocol} query"
-        if settings.fold is not None:
-            wanted = f"a class of fold {settings.fold}"
-        return DataError(f"No {images} image of {self.data.name} has {wanted}.")
+
+def _why_no_queries(candidates: Candidates, shots: int) -> SegdataError:
+    settings = candidates.settings
+    if targets := {query.target for query in candidates.queries if settings.fold in (None, query.fold)}:
+        return candidates.none_left(sorted(target for target in targets if target is not None), shots)
+    images = "held-out" if settings.holdout else candidates.queries_in.split
+    wanted = f"the {max(candidates.rule.query_floor, 1):,} foreground pixels of a {settings.protocol} query"
+    if settings.fold is not None:
+        wanted = f"a class of fold {settings.fold}"
+    return DataError(f"No {images} image of {candidates.data.name} has {wanted}.")
 
 
 def _listed_queries(candidates: Candidates, lists: QueryLists) -> list[Query]:

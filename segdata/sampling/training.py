@@ -72,9 +72,7 @@ def _training_queries(candidates: Candidates, shots: int) -> list[Query]:
     left_out = [target for target in candidates.too_few_supports(shots) if candidates.fold_of[target] != fold]
     queries = [query for query in queries if query.target not in left_out]
     if not queries:
-        raise UsageError(
-            f"No class has enough supports. Ask for fewer `shots`. {candidates.left_out_note(left_out, shots)}"
-        )
+        raise candidates.none_left(left_out, shots)
     if left_out:
         warn(candidates.left_out_note(left_out, shots))
     return queries

@@ -194,7 +194,8 @@ def test_imagenet_s_draws_supports_from_train_semi_and_shows_ignored_pixels_as_2
     assert any((episode.query.mask == 255).any() for episode in episodes)
     result = load_metric().compute(predictions=[episode.query.mask > 0 for episode in episodes], episodes=episodes)
     assert result["by_shots"]["1"]["miou"] == 1
-    assert {episode.query.id for episode in EpisodeSampler("own", training=True)} <= stored["train_semi"].keys()
+    with pytest.raises(segdata.UsageError, match="No class has enough supports"):  # the stand-in has one mask a class
+        EpisodeSampler("own", training=True)
 
 
 @pytest.mark.parametrize(
