@@ -9,7 +9,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from scipy.ndimage import gaussian_filter
 
-from segdata.geo.crs import to_lonlat
 from segdata.geo.geotiff import encode_geotiff
 from segdata.geo.grid import Grid, Transform
 
@@ -42,7 +41,7 @@ def write_town(folder, side, buildings):
     houses = random.uniform(0, extent, (buildings, 1, 2)) + outline * random.uniform(30, 70, (buildings, 1, 2))
     streets = random.uniform(0, extent, (buildings // 20, 1, 2)) + random.uniform(-400, 400, (buildings // 20, 2, 2))
     for name, shapes in (("buildings", houses), ("roads", streets)):
-        points = to_lonlat(town, shapes.reshape(-1, 2)).round(7).reshape(shapes.shape).tolist()
+        points = town.to_lonlat(shapes.reshape(-1, 2)).round(7).reshape(shapes.shape).tolist()
         kind, tags = ("LineString", {"highway": "primary", "lanes": "2"}) if name == "roads" else ("Polygon", {})
         geometries = ({"type": kind, "coordinates": each if tags else [each]} for each in points)
         features = [{"type": "Feature", "properties": tags, "geometry": each} for each in geometries]

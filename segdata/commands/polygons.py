@@ -1,43 +1,61 @@
 """Turn masks into polygons."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import partial
-from typing import Annotated, Any, NamedTuple
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, NotRequired, TypedDict, cast
 
-import numpy as np
+import msgspec
 
+from segdata.common.tables import Table, decimal, percent, whole
 from segdata.common.workers import Workers
-from segdata.errors import DataError, UsageError, about, listing, require_choice, warn
+from segdata.errors import DataError, UsageError, listing, require_choice
 from segdata.files.entries import Entry
-from segdata.files.output import to_json, write_whole
+from segdata.files.layouts import FilesById, find_by_id, is_mask_file, masks_by_id
+from segdata.files.output import check_outputs
 from segdata.files.tree import Sources
-from segdata.geo.cleaning import Cleaner
-from segdata.geo.geojson import lot_features
-from segdata.geo.grid import Grid
-from segdata.geo.postprocess import PostprocessOptions
-from segdata.geo.sheets import arrange
-from segdata.geo.tracing import trace
-from segdata.masks.binary import Background, BinaryRule, parse_background
-from segdata.masks.reading import MASK_SUFFIXES, decode_mask
-from segdata.opening import find_prepared, open_prepared
-from segdata.options import REQUIRED_FLAG, PathLike, Paths, make_options, option
-from segdata.preparing.findings import Report
-from segdata.preparing.pairing import by_id
+from segdata.maps.options import ReadingOptions
+from segdata.metrics.benchmarks.postprocessing import PostprocessOptions
+from segdata.options import REQUIRED_FLAG, PathLike, Paths, make_options
+from segdata.reports.formats import as_text
+from segdata.scoring.outputs import paths_among
+
+if TYPE_CHECKING:
+    from segdata.store.reading import Prepared
 
 OVERLAPS = ("merge", "separate")
+_AREA_HEADER = ("Polygons", "Square metres")
 
 
 @dataclass(frozen=True)
-class PolygonOptions(PostprocessOptions):
-    threshold: float | None = option(None, "cut soft masks at this fraction of full scale")
-    background: Background | None = option(None, "the masks' background: a value or R,G,B", parse=parse_background)
+class PolygonOptions(PostprocessOptions, ReadingOptions):
+    pass
 
 
-class _Traced(NamedTuple):
-    grid: Grid
-    polygons: np.ndarray
-    mark: str | None
+class Area(TypedDict):
+    area_m2: float
+    polygons: int
+
+
+class ZoneArea(Area):
+    # The share of the zone that the masks cover, nodata included.
+    covered: float
+    area_by_class: NotRequired[dict[str, Area]]
+
+
+class PolygonsResult(Area):
+    images: int
+    extra_files: int
+    notes: list[str]
+    # "lonlat", "map" for the masks' own CRS, or "pixels".
+    coordinates: str
+    crs: str | None
+    system: dict[str, Any]
+    area_by_class: NotRequired[dict[str, Area]]
+    area_by_zone: NotRequired[dict[str, ZoneArea]]
+    outside_zones: NotRequired[Area]
+    path: NotRequired[str]
+    geojson: NotRequired[dict[str, Any]]
 
 
 def polygons(
@@ -46,108 +64,76 @@ def polygons(
     *,
     dataset: str | None = None,
     config: str | None = None,
+    pattern: str | None = None,
+    zones: PathLike | None = None,
+    zone_field: str | None = None,
     overlaps: str | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
     **options: Any,
-) -> dict[str, Any]:
-    """Trace a folder, a zip or a file of masks into lots, joined across tile edges.
+) -> PolygonsResult:
+    """Trace masks of any size into polygons, joined across the edges of tiles.
 
-    out: the GeoJSON file to write. Without it, the collection is returned under "geojson".
-    dataset: take the coordinates of masks that have none from the rows with their ids.
-    overlaps: "merge" (the default) or "separate" the lots of tiles that show the same ground.
-    Other keywords are postprocess, buildings, roads, min_area, tolerance, lane_width and pixel_size.
+    Args:
+        masks: A mask, or folders or zips of masks.
+        out: The file to write: .geojson, .geojsonl, .gpkg, .fgb or .shp. In Python it may be left out, and the
+            FeatureCollection is then returned under "geojson".
+        dataset: A prepared dataset, whose rows give the coordinates of the masks with their ids, and its classes.
+        config: The config of that dataset.
+        pattern: How the masks' names hold their ids, such as '{id}_pred'.
+        zones: A vector file of cities or districts. Polygons are cut at their borders, and summed for each.
+        zone_field: The attribute that names the zones, if it is not zone, name, district, city or id.
+        overlaps: "merge" (the default) or "separate" the polygons of masks that show the same ground.
+        workers: How many files to trace at once. By default, one for each core.
+        scheduler: The address of a Dask scheduler to trace on.
+        **options: How to read the masks (threshold, background, foreground, ignore_index; for classes labels,
+            num_classes, prediction_ids, palette), and how to clean the polygons (postprocess, buildings, roads,
+            min_area, tolerance, lane_width, pixel_size).
+
+    Returns:
+        The count of polygons and their true area in square metres: in all, by class and by zone.
+
+    Example:
+        segdata.polygons("mask.tif", "found.gpkg", zones="cities.geojson")["area_by_zone"]
     """
+    # Imported here so that --help starts without rasterio and shapely.
+    from segdata.geo import vector_output
+    from segdata.maps.mapping import Mapper
+    from segdata.maps.tracing import choose_reading, trace_files
+
     given = make_options(PolygonOptions, options)
-    chosen, threshold, background = given.chosen(), given.threshold, given.background
+    steps = given.chosen()
     require_choice("overlaps", overlaps or "merge", OVERLAPS)
-    rule = BinaryRule(threshold, background)
+    if zone_field is not None and zones is None:
+        raise UsageError("--zone-field goes with --zones.")
+    outputs = [] if out is None else [out, *vector_output.other_parts(out)]
+    data = _open_dataset(dataset, config)
+    rows = {} if data is None else _placing_rows(data)
     with Sources(masks) as sources:
-        files = _mask_files(sources)
-        traced = _trace_all(files, _rows(dataset, config), rule, Workers(workers, scheduler))
-        extra_files = len(sources.files) - len(files)
-    unplaced = [files[tile].path for tile, found in traced.items() if found.grid.crs is None]
-    if unplaced and len(unplaced) < len(files):
-        raise DataError(f"Some masks have coordinates, and these have none. Trace them apart:{listing(unplaced)}")
-    grids = {tile: found.grid for tile, found in traced.items()}
-    sheets, overlapping = arrange(grids, chosen.pixel_size, overlaps != "separate")
-    cleaner = Cleaner(chosen, sheets)
-    features = []
-    for sheet in sheets:
-        lots = sheet.join({tile: traced[tile].polygons for tile in sheet.tiles})
-        *_, (_, lots) = ("raw", lots), *cleaner.stages(lots, sheet)
-        features += lot_features(lots, sheet)
-    if unplaced:
-        warn(
-            "The masks have no coordinates, so the polygons are in each tile's pixels, which a GIS cannot "
-            "place. For longitude and latitude, give GeoTIFFs, or name their rows with --dataset."
-        )
-    if overlapping and overlaps is None:
-        warn(
-            f"{overlapping:,} masks overlap others, and their lots were merged. If they show different "
-            "years, give --overlaps separate."
-        )
-    result = {
-        "images": len(files),
-        "extra_files": extra_files,
-        "polygons": len(features),
-        "area_m2": round(sum(feature["properties"]["area_m2"] for feature in features), 2),
-        "coordinates": "pixels" if unplaced else "lonlat",
-        "system": chosen.describe(bool(unplaced)) | ({} if threshold is None else {"threshold": threshold}),
-    }
-    made_by = {key: result[key] for key in ("coordinates", "system")}
-    collection = {"type": "FeatureCollection", "segdata": made_by, "features": features}
-    return result | ({"geojson": collection} if out is None else {"path": str(write_whole(out, to_json(collection)))})
+        found = _mask_files(sources, pattern, rows)
+        inputs = [*sources.paths, *map(_as_input, found.files.values()), zones, given.buildings, given.roads]
+        inputs += [*paths_among(given.labels), *(data.files() if data else [])]
+        for output in outputs:
+            check_outputs({"out": output}, inputs)
+        needs_degrees = out is None or vector_output.check_format(out)
+        reading = choose_reading(given, data.record.labels if data else None, next(iter(found.files.values())))
+        traced = trace_files(found.files, rows, reading, Workers(workers, scheduler))
 
-
-def _mask_files(sources: Sources) -> dict[str, Entry]:
-    masks, report = [entry for entry in sources.files if entry.suffix in MASK_SUFFIXES], Report()
-    sources.require_recognised(masks, "Give masks as GeoTIFF, PNG or .npy files.")
-    files = by_id(masks, report)
-    if report.broken or not files:
-        raise DataError(str(report) or "No masks were given.")
-    return files
-
-
-def _rows(dataset: str | None, config: str | None) -> dict[str, Any] | None:
-    if dataset is None:
-        if config is not None:
-            raise UsageError("--config goes with --dataset.")
-        return None
-    # Every config holds the same tiles, and this one is always there.
-    data = find_prepared(dataset, config or "published") or open_prepared(dataset, config)
-    if "transform" not in data.columns():
-        raise UsageError(f"{dataset} has no coordinates to give. Leave out --dataset.")
-    columns = ["id", "crs", "transform", "bbox"]
-    return {row["id"]: row for split in data.record.splits for row in data.rows(split, columns)}
-
-
-def _trace_all(
-    files: Mapping[str, Entry], rows: Mapping[str, Any] | None, rule: BinaryRule, workers: Workers
-) -> dict[str, _Traced]:
-    if rows is not None and (unknown := [entry.path for tile, entry in files.items() if tile not in rows]):
-        raise DataError(f"These masks are not named after a row of the dataset:{listing(unknown)}")
-    tasks = [(entry, rows[tile] if rows else {}) for tile, entry in files.items()]
-    results = dict(zip(files, workers.map(partial(_trace_file, rule), tasks, "Tracing"), strict=True))
-    if faults := [found for found in results.values() if isinstance(found, str)]:
-        raise DataError(f"{len(faults):,} files cannot be traced:{listing(faults)}")
-    traced = {tile: found for tile, found in results.items() if not isinstance(found, str)}
-    rule.check_marks(((files[tile].path, found.mark) for tile, found in traced.items()), "masks")
-    return traced
-
-
-def _trace_file(rule: BinaryRule, task: tuple[Entry, Mapping[str, Any]]) -> _Traced | str:
-    """The mask's polygons, or what is wrong with it."""
-    entry, row = task
-    try:
-        with about(entry.path):
-            data = entry.read()
-            mask = rule.read(decode_mask(data))
-            height, width = mask.foreground.shape
-            grid = Grid.of_file(data, width, height)
-            return _Traced(grid if grid.crs else Grid.of_row(row, width, height), trace(mask.foreground), mask.mark)
-    except DataError as error:
-        return str(error)
+    mapper = Mapper(traced, reading, steps, overlaps, needs_degrees)
+    if zones is not None:
+        mapper.cut_by(Path(zones).expanduser(), zone_field)
+    system = steps.describe(without_coordinates=mapper.crs is None)
+    if given.threshold is not None:
+        system["threshold"] = given.threshold
+    made = {"coordinates": mapper.coordinates, "system": system}
+    if out is None:
+        text = b"".join(vector_output.geojson_text(mapper.batches(), {"segdata": made}))
+        written = {"geojson": msgspec.json.decode(text)}
+    else:
+        vector_output.write_polygons(out, mapper.batches(), mapper.fields(), mapper.crs, {"segdata": made})
+        written = {"path": str(Path(out).expanduser())}
+    read = {"images": len(traced), "extra_files": len(found.passed_over), "notes": found.notes("masks")}
+    return cast(PolygonsResult, read | mapper.totals() | {"crs": mapper.crs} | made | written)
 
 
 def render(result: dict[str, Any]) -> str:
@@ -157,11 +143,68 @@ def render(result: dict[str, Any]) -> str:
         f"from {result['images']:,} masks to {result['path']}",
         f"Post-processing: {', '.join(system['steps']) or 'none'}.",
         *(f"The step {step} was left out, as --{step} was not given." for step in system["left_out"]),
+        *result["notes"],
     ]
     if result["extra_files"]:
         lines.append(f"{result['extra_files']:,} other files are not masks, and were passed over.")
+    if "area_by_class" in result:
+        rows = [[name, *_area_cells(area)] for name, area in result["area_by_class"].items()]
+        lines += ["", as_text(Table(["Class", *_AREA_HEADER], rows))]
+    if "area_by_zone" in result:
+        rows = [[name, *_area_cells(area), percent(area["covered"])] for name, area in result["area_by_zone"].items()]
+        if result["outside_zones"]["polygons"]:
+            rows.append(["(in no zone)", *_area_cells(result["outside_zones"]), percent(None)])
+        lines += ["", as_text(Table(["Zone", *_AREA_HEADER, "Covered by the masks (%)"], rows))]
     return "\n".join(lines)
 
 
 def extra_options(given: Mapping[str, Any]) -> dict[str, type]:
-    return {"Reading and post-processing": PolygonOptions}
+    return {"Reading the masks": ReadingOptions, "Post-processing": PostprocessOptions}
+
+
+def _area_cells(area: Area) -> list[str]:
+    return [whole(area["polygons"]), decimal(area["area_m2"], places=0)]
+
+
+def _open_dataset(dataset: str | None, config: str | None) -> "Prepared | None":
+    from segdata.opening import open_prepared
+    from segdata.store.reading import find_prepared, read_manifest
+
+    if dataset is None:
+        if config is not None:
+            raise UsageError("--config goes with --dataset.")
+        return None
+    # A dataset's default config may be one that could not be made. Any other places the tiles as well.
+    if config is None and find_prepared(dataset) is None and (manifest := read_manifest(dataset)):
+        config = next(iter(manifest.configs), None)
+    return open_prepared(dataset, config)
+
+
+def _placing_rows(data: "Prepared") -> dict[str, dict[str, Any]]:
+    if "transform" not in data.columns():
+        raise UsageError(f"{data.name} has no coordinates to give. Leave out --dataset.")
+    columns = ["id", "crs", "transform", "bbox"]
+    return {row["id"]: row for split in data.record.splits for row in data.rows(split, columns)}
+
+
+def _mask_files(sources: Sources, pattern: str | None, rows: Mapping[str, Any]) -> FilesById:
+    """With a dataset, every mask must be named after one of its rows."""
+    sources.require_recognised(
+        (entry for entry in sources.files if is_mask_file(entry.suffix)), "Give masks as GeoTIFF, PNG or .npy files."
+    )
+    found = masks_by_id(sources, pattern, role="prediction", option="--pattern")
+    if not rows or found.files.keys() <= rows.keys():
+        return found
+    named = find_by_id(sources, rows, pattern)
+    masks = {entry.path for entry in found.files.values()}
+    if unknown := sorted(masks - {entry.path for entry in named.files.values()}):
+        raise DataError(
+            f"These masks are not named after a row of the dataset. Rename them, or give --pattern:{listing(unknown)}"
+        )
+    return named
+
+
+def _as_input(mask: Entry) -> Entry:
+    """Only a mask with a world file reads the .prj beside it. Any other may be that of an earlier shapefile."""
+    has_world_file = any(sidecar.suffix.endswith(("w", ".wld")) for sidecar in mask.sidecars)
+    return mask if has_world_file else replace(mask, sidecars=())

@@ -79,6 +79,11 @@ def band_numbers(
     return [names.index(band) + 1 for band in wanted]
 
 
+def names_any_band(descriptions: Sequence[str | None], colours: Sequence[str]) -> bool:
+    """Whether a file's tags name any band as red, green, blue or NIR."""
+    return any(map(_described, descriptions)) or any(colour in _SPELLINGS for colour in colours)
+
+
 def is_transparency(raster: "Raster", band: int) -> bool | None:
     """Whether a band that is tagged as alpha really is, or None if it holds only 0.
 

@@ -1,7 +1,6 @@
 """Moving points between coordinate systems, and measuring them in true metres."""
 
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 import pyproj
@@ -31,17 +30,13 @@ def in_degrees(points: np.ndarray, crs: str | None) -> np.ndarray:
     return np.stack([np.where(lon > 180, lon - 360, lon), lat], axis=1)
 
 
-def to_lonlat(grid: Any, pixels: np.ndarray) -> np.ndarray:
-    return grid.to_lonlat(pixels)
-
-
-def metres_per_degree(latitudes: np.ndarray) -> np.ndarray:
-    """At each latitude, the length of a degree east and of a degree north, on the ellipsoid."""
+def metres_per_radian(latitudes: np.ndarray) -> np.ndarray:
+    """At each latitude, the length of a radian east and of a radian north, on the ellipsoid."""
     lat = np.radians(latitudes)
     flattened = 1 - _ELLIPSOID.es * np.sin(lat) ** 2
     east = _ELLIPSOID.a * np.cos(lat) / flattened**0.5
     north = _ELLIPSOID.a * (1 - _ELLIPSOID.es) / flattened**1.5
-    return np.radians(np.stack([east, north], axis=1))
+    return np.stack([east, north], axis=1)
 
 
 @lru_cache(maxsize=256)

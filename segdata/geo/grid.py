@@ -73,15 +73,6 @@ class Grid:
         )
 
     @classmethod
-    def of_file(cls, data: bytes, width: int, height: int) -> "Grid":
-        """The grid of a mask's file, which has coordinates only if it is a GeoTIFF."""
-        if not data.startswith((b"II", b"MM")):
-            return cls(width, height)
-        from segdata.geo.rasters import grid_of
-
-        return grid_of(data)
-
-    @classmethod
     def of_row(cls, row: Mapping[str, Any], width: int, height: int) -> "Grid":
         """The grid of a mask of this row. A resized mask would be misplaced, which `bbox` shows."""
         grid = cls.from_columns(width, height, row.get("crs"), row.get("transform"))
@@ -156,12 +147,12 @@ class Grid:
 
         Measured on the ellipsoid, because map units are feet, degrees or stretched metres as often as not.
         """
-        from segdata.geo.crs import metres_per_degree
+        from segdata.geo.crs import metres_per_radian
 
         here = self.to_lonlat(pixels)
         steps = np.stack([self.to_lonlat(pixels + step) - here for step in ([1, 0], [0, 1])], axis=2)
         degrees = (steps + 180) % 360 - 180  # a step may cross the antimeridian
-        return degrees * metres_per_degree(here[:, 1])[:, :, None]
+        return np.radians(degrees) * metres_per_radian(here[:, 1])[:, :, None]
 
     def matches(self, other: "Grid") -> bool:
         """Whether the two have the same pixels in the same places."""

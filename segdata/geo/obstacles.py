@@ -1,4 +1,4 @@
-"""Buildings and roads from the user's vector files, as polygons to take out of the lots."""
+"""Buildings and roads from the user's vector files, as polygons to take out of the polygons."""
 
 import re
 from collections.abc import Sequence
@@ -9,11 +9,11 @@ import shapely
 
 from segdata.errors import warn
 from segdata.geo.crs import reproject
+from segdata.geo.shapes import polygon_parts, repaired
 from segdata.geo.sheets import Sheet
-from segdata.geo.tracing import polygon_parts, repaired
 from segdata.geo.vectors import Features, in_pixels, read_features
 
-# Service roads are the aisles of the lots: subtracting them would shred the result.
+# Service roads are the aisles within paved ground: subtracting them would shred the result.
 NOT_ROADS = frozenset(
     {"service", "footway", "path", "construction", "steps", "track"}
     | {"bridleway", "corridor", "pedestrian", "platform", "proposed"}
@@ -30,26 +30,24 @@ class Obstacles:
         self.geometries, self.crs, self.widths = geometries, crs, widths
         self._tree = shapely.STRtree(geometries)
 
-    def subtract_from(self, lots: np.ndarray, sheet: Sheet) -> np.ndarray:
-        """The lots without these. Only what lies near a lot is reprojected."""
-        if not len(lots):
-            return lots
+    def subtract_from(self, polygons: np.ndarray, sheet: Sheet) -> np.ndarray:
+        """The polygons without these. Only what lies near a polygon is reprojected."""
         reach = 1.0 if self.widths is None else self.widths.max(initial=1)
-        margins = reach / np.linalg.svd(sheet.scales(lots), compute_uv=False)[:, 1:]
-        around = shapely.box(*(shapely.bounds(lots) + margins * [-1, -1, 1, 1]).T)
+        margins = sheet.pixels_in(reach, polygons)
+        boxes = shapely.box(*(shapely.bounds(polygons) + margins[:, None] * [-1, -1, 1, 1]).T)
         frame = sheet.frame
-        around = shapely.transform(around, lambda points: reproject(frame.to_map(points), frame.crs, self.crs))
-        near = np.unique(self._tree.query(around)[1])
+        boxes = shapely.transform(boxes, lambda points: reproject(frame.to_map(points), frame.crs, self.crs))
+        near = np.unique(self._tree.query(boxes)[1])
         shapes = in_pixels(self.geometries[near], self.crs, frame)
         if self.widths is not None:
             radii = self.widths[near] / 2
             shapes = sheet.in_metres(shapes, lambda lines: shapely.buffer(lines, radii, cap_style="flat"))
         shapes = repaired(shapes)
-        hit, by = shapely.STRtree(shapes).query(lots, "intersects")
-        cut, starts = np.unique(hit, return_index=True)
-        result = lots.copy()
-        for lot, others in zip(cut, np.split(by, starts[1:]), strict=False):
-            result[lot] = shapely.difference(lots[lot], shapely.union_all(shapes[others]))
+        touched, touching = shapely.STRtree(shapes).query(polygons, "intersects")
+        indices, firsts = np.unique(touched, return_index=True)
+        result = polygons.copy()
+        for index, obstacles in zip(indices, np.split(touching, firsts[1:]), strict=False):
+            result[index] = shapely.difference(polygons[index], shapely.union_all(shapes[obstacles]))
         return polygon_parts(result)
 
 
@@ -66,8 +64,9 @@ def read_roads(path: Path, sheets: Sequence[Sheet], lane_width: float) -> Obstac
     if kinds is None:
         kinds = np.full(count, "road")
         if count:
-            warn(f"{path} has no `highway` field, so every line is subtracted, the aisles of lots included.")
-    lanes, oneway = (found.fields.get(field, np.full(count, None)) for field in ("lanes", "oneway"))
+            warn(f"{path} has no `highway` field, so every line is subtracted, service roads included.")
+    lanes = found.fields.get("lanes", np.full(count, None))
+    oneway = found.fields.get("oneway", np.full(count, None))
     widths = np.array([road_width(*tags, lane_width) for tags in zip(kinds, lanes, oneway, strict=True)])
     return Obstacles(found.geometries[widths > 0], found.crs, widths[widths > 0])
 
@@ -79,17 +78,14 @@ def road_width(kind: object, lanes: object, oneway: object, lane_width: float) -
         return 0.0
     if kinds == {"cycleway"}:
         return CYCLEWAY_METRES
-    counts = [count for count in map(float, re.findall(r"\d+(?:\.\d+)?", str(lanes))) if 0 < count <= MOST_LANES]
+    numbers = [float(number) for number in re.findall(r"\d+(?:\.\d+)?", str(lanes))]
+    counts = [number for number in numbers if 0 < number <= MOST_LANES]
     usual = 1 if str(oneway).strip().lower() in ("yes", "true", "1", "1.0", "-1") else 2
     return max(counts, default=usual) * lane_width
 
 
 def _read_near(path: Path, sheets: Sequence[Sheet]) -> Features:
-    boxes = []
-    for sheet in sheets:
-        margin = _MARGIN_METRES / np.linalg.svd(sheet.scales(sheet.outlines[:1])[0], compute_uv=False)[1]
-        bounds = shapely.total_bounds(sheet.outlines) + margin * np.array([-1, -1, 1, 1])
-        boxes.append(sheet.frame.window(*bounds[:2], *(bounds[2:] - bounds[:2])).bbox())
+    boxes = [sheet.extent(sheet.pixels_in(_MARGIN_METRES, sheet.outlines[:1])[0]).bbox() for sheet in sheets]
     found = read_features(path, near=boxes)
     if not len(found.geometries):
         warn(f"Nothing in {path} lies near these tiles, so it removes nothing. Is it the right file?")

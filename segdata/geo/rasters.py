@@ -25,7 +25,7 @@ from segdata.geo.grid import Grid, Transform, Window
 TIFF_SUFFIXES = (".tif", ".tiff")
 # Only formats that hold their own pixels: a VRT, say, may point at any file or address.
 _DRIVERS = ["GTiff", "PNG", "JPEG", "JP2OpenJPEG", "WEBP", "BMP", "GIF", "PNM", "HFA"]
-GDAL_SETTINGS = {
+_GDAL_SETTINGS = {
     # Listing a folder of thousands of tiles on every open takes longer than the read.
     "GDAL_DISABLE_READDIR_ON_OPEN": "TRUE",
     # GDAL's default keeps a twentieth of the machine's memory in blocks that were already read.
@@ -47,7 +47,7 @@ class Raster:
         self.dtype = np.dtype(dataset.dtypes[0].replace("complex_int16", "complex64"))
         self.nodata_value: float | None = dataset.nodata
         self.grid = self._read_grid(prj)
-        with about_file(name):
+        with _about_file(name):
             check_pixels(*dataset.block_shapes[0])
 
     @cached_property
@@ -80,7 +80,10 @@ class Raster:
     def read(self, bands: Sequence[int] | None = None, window: Window | None = None) -> np.ndarray:
         """These bands (or all) in a window (or everywhere), as (height, width, bands)."""
         with self._reading(window) as region:
-            return np.moveaxis(self.dataset.read(list(bands or self.dataset.indexes), window=region), 0, -1)
+            bands = list(bands or self.dataset.indexes)
+            pixels = np.empty((region.height, region.width, len(bands)), self.dtype)
+            self.dataset.read(bands, window=region, out=np.moveaxis(pixels, -1, 0))
+            return pixels
 
     def masked(self, window: Window | None = None) -> np.ndarray | None:
         """Where the mask band, in the file or in a .msk beside it, says "no data". None if there is no such band."""
@@ -103,33 +106,10 @@ class Raster:
             missing |= masked
         return missing
 
-    nodata = invalid
-
-    def covers(self, grid: Grid) -> bool:
-        """Whether every pixel centre of that grid lies in this raster."""
-        centres = grid.corners() + np.array([[1, 1], [-1, 1], [-1, -1], [1, -1]]) / 2
-        places = self._places(grid, centres)
-        return bool(((places >= 0) & (places <= [self.grid.width, self.grid.height])).all())
-
-    def resampled(self, grid: Grid, bilinear: bool) -> np.ndarray:
-        """The first band at the pixel centres of a grid that this raster covers."""
-        from scipy.ndimage import map_coordinates
-
-        centres = np.indices((grid.height, grid.width))[::-1].reshape(2, -1).T + 0.5
-        places = self._places(grid, centres)
-        start = np.maximum(np.floor(places.min(axis=0)) - 1, 0).astype(int)
-        end = np.minimum(np.ceil(places.max(axis=0)) + 1, [self.grid.width, self.grid.height]).astype(int)
-        values = self.read([1], (*start.tolist(), *(end - start).tolist()))[..., 0]
-        at = (places - start - 0.5).T[::-1]
-        return map_coordinates(values, at, order=int(bilinear), mode="nearest").reshape(grid.height, grid.width)
-
-    def _places(self, grid: Grid, pixels: np.ndarray) -> np.ndarray:
-        return self.grid.pixels_of(grid, pixels)
-
     @contextmanager
     def _reading(self, window: Window | None) -> Iterator[RasterioWindow]:
         column, row, width, height = window or self.grid.whole
-        with about_file(self.name):
+        with _about_file(self.name):
             check_pixels(width, height)
         try:
             yield RasterioWindow(column, row, width, height)
@@ -150,16 +130,17 @@ class Raster:
 
 
 @contextmanager
-def open_raster(source: Entry | bytes) -> Iterator[Raster]:
+def open_raster(source: Entry | bytes, on_every_core: bool = False) -> Iterator[Raster]:
     """Open a TIFF, PNG, JPEG or the like with its sidecars: a world file, .prj, .aux.xml or .msk.
 
-    A file in a folder is read in place. Errors about bytes name no file: see `errors.about`.
+    A file in a folder is read in place. `on_every_core` speeds up large windows of a compressed TIFF.
+    Errors about bytes name no file: see `errors.about`.
     """
     name = source.path if isinstance(source, Entry) else None
     with ExitStack() as stack:
-        stack.enter_context(rasterio.Env(**GDAL_SETTINGS))
+        stack.enter_context(rasterio.Env(**_GDAL_SETTINGS, GDAL_NUM_THREADS="ALL_CPUS" if on_every_core else "1"))
         if isinstance(source, Entry):
-            path, prj = local_path(source, stack), _prj_text(source)
+            path, prj = _local_path(source, stack), _prj_text(source)
         else:
             path, prj = stack.enter_context(rasterio.MemoryFile(source or b"\0")).name, None
         try:
@@ -181,7 +162,7 @@ def is_readable_in_place(entry: Entry) -> bool:
     return entry.on_disk and entry.file.encode("utf-8", "replace").decode() == entry.file
 
 
-def local_path(entry: Entry, stack: ExitStack) -> str:
+def _local_path(entry: Entry, stack: ExitStack) -> str:
     """A path at which rasterio finds the file, and its sidecars beside it, until the stack closes."""
     if is_readable_in_place(entry):
         return str(Path(entry.file).absolute())
@@ -210,7 +191,7 @@ def crs_text(wkt: str) -> str:
 
 
 @contextmanager
-def about_file(name: str | None) -> Iterator[None]:
+def _about_file(name: str | None) -> Iterator[None]:
     """`errors.about`, for a raster that may have no name."""
     with ExitStack() as stack:
         if name is not None:

@@ -1,8 +1,8 @@
-"""Joining adjoining tiles into sheets, so that a lot that crosses their edges is one polygon."""
+"""Joining adjoining tiles into sheets, so that a polygon that crosses their edges is one polygon."""
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,9 +10,13 @@ import numpy as np
 import shapely
 
 from segdata.common.components import connect
+from segdata.geo.areas import square_metres
+from segdata.geo.burning import burn
 from segdata.geo.grid import SAME_PLACE_PIXELS, Grid
-from segdata.geo.postprocess import PIXEL_METRES
-from segdata.geo.tracing import burn, polygon_parts
+from segdata.geo.shapes import polygon_parts
+
+_BATCH_POINTS = 200_000
+_INSIDES_MEET = "T********"  # in the DE-9IM notation
 
 
 @dataclass(frozen=True)
@@ -20,7 +24,7 @@ class Sheet:
     """Tiles by id, seen in the pixels of the first. `pixel_size` serves where there are no coordinates."""
 
     tiles: Mapping[str, Grid]
-    pixel_size: float = PIXEL_METRES
+    pixel_size: float = 1.0
 
     @property
     def frame(self) -> Grid:
@@ -31,29 +35,70 @@ class Sheet:
         """Each tile's outline, in the order of `tiles`."""
         return shapely.polygons(list(self._corners.values()))
 
-    def join(self, traced: Mapping[str, np.ndarray]) -> np.ndarray:
-        """The lots of the whole sheet, from each tile's polygons in its own pixels."""
-        pieces = np.concatenate([self._move(traced[tile], tile) for tile in self.tiles])
-        if len(self.tiles) > 1 and len(pieces):
-            owners = np.repeat(np.arange(len(self.tiles)), [len(traced[tile]) for tile in self.tiles])
-            first, second = shapely.STRtree(pieces).query(pieces)
-            apart = owners[first] < owners[second]
-            first, second = first[apart], second[apart]
-            meet = shapely.intersects(pieces[first], pieces[second])
-            lots = _members(connect(len(pieces), np.stack([first, second], axis=1)[meet]))
-            joined = [pieces[lot[0]] if len(lot) == 1 else _union(pieces[lot]) for lot in lots]
-            pieces = polygon_parts(np.array(joined))
-        # Simplifying depends on where a ring starts, which must not depend on how the ground was tiled.
-        return shapely.normalize(pieces)
+    def extent(self, margin: float) -> Grid:
+        """The part of the frame's grid that holds every tile, with this many pixels around it."""
+        left, top, right, bottom = shapely.total_bounds(self.outlines) + margin * np.array([-1, -1, 1, 1])
+        return self.frame.window(left, top, right - left, bottom - top)
 
-    def burner(self, lots: np.ndarray) -> Callable[[str], np.ndarray]:
-        """A function from a tile's id to its mask of these lots."""
-        tree = shapely.STRtree(lots)
+    def join(self, traced: Iterable[tuple[str, np.ndarray]]) -> Iterator[np.ndarray]:
+        """The polygons of the whole sheet, in batches, from (tile, polygons in that tile's pixels).
+
+        Only the pieces that reach another tile are held back, so a large sheet is never in memory at once.
+        """
+        pieces, tile_of_piece, batch, points = [], [], [], 0
+        for tile, polygons in traced:
+            moved = self.from_tile(polygons, tile)
+            reaches_another = np.bincount(self._tree.query(moved)[0], minlength=len(moved)) > 1
+            pieces += list(moved[reaches_another])
+            tile_of_piece += [tile] * np.count_nonzero(reaches_another)
+            batch += list(moved[~reaches_another])
+            points += shapely.get_num_coordinates(moved).sum()
+            if batch and points >= _BATCH_POINTS:
+                yield np.array(batch)
+                batch, points = [], 0
+        if pieces:
+            batch += list(_merged(np.array(pieces), np.array(tile_of_piece)))
+        if batch:
+            yield np.array(batch)
+
+    def tiles_under(self, polygons: np.ndarray) -> list[list[str]]:
+        """For each polygon, the ids of the tiles that hold some of it."""
+        polygon, tile = self._tree.query(polygons)
+        # A polygon whose box meets one tile lies in it.
+        doubtful = np.bincount(polygon)[polygon] > 1
+        holds = ~doubtful
+        holds[doubtful] = shapely.relate_pattern(
+            polygons[polygon[doubtful]], self.outlines[tile[doubtful]], _INSIDES_MEET
+        )
+        ids = list(self.tiles)
+        found: list[list[str]] = [[] for _ in polygons]
+        for index, number in sorted(zip(polygon[holds].tolist(), tile[holds].tolist(), strict=True)):
+            found[index].append(ids[number])
+        return found
+
+    def from_tile(self, geometries: np.ndarray, tile: str) -> np.ndarray:
+        """Geometries in a tile's pixels, in those of the frame."""
+        if self.tiles[tile] == self.frame:
+            return geometries
+        origin, axes = self.placement(tile)
+        return shapely.transform(geometries, lambda points: (points @ axes + origin).round(6))
+
+    def placement(self, tile: str) -> tuple[np.ndarray, np.ndarray]:
+        """In the frame's pixels: a tile's first corner, and the steps of one of its columns and one of its rows."""
+        grid = self.tiles[tile]
+        origin, right, _, below = self._corners[tile]
+        return origin, np.array([(right - origin) / grid.width, (below - origin) / grid.height])
+
+    def burner(self, polygons: np.ndarray) -> Callable[[str], np.ndarray]:
+        """A function from a tile's id to its mask of these polygons."""
+        tree = shapely.STRtree(polygons)
 
         def mask_of(tile: str) -> np.ndarray:
             grid = self.tiles[tile]
-            near = lots[tree.query(shapely.polygons(self._corners[tile]))]
-            return burn(self._move(near, tile, back=True), grid.width, grid.height)
+            near = polygons[tree.query(shapely.polygons(self._corners[tile]))]
+            origin, axes = self.placement(tile)
+            in_tile = shapely.transform(near, lambda points: (points - origin) @ np.linalg.inv(axes))
+            return burn(in_tile, grid.width, grid.height)
 
         return mask_of
 
@@ -65,7 +110,13 @@ class Sheet:
         return self.frame.metres_per_pixel((bounds[:, :2] + bounds[:, 2:]) / 2)
 
     def square_metres(self, polygons: np.ndarray) -> np.ndarray:
-        return shapely.area(polygons) * np.abs(np.linalg.det(self.scales(polygons)))
+        if self.frame.crs is None:
+            return shapely.area(polygons) * self.pixel_size**2
+        return square_metres(polygons, self.frame)
+
+    def pixels_in(self, metres: float, geometries: np.ndarray) -> np.ndarray:
+        """At each geometry, the most pixels that this many metres can span."""
+        return metres / np.linalg.svd(self.scales(geometries), compute_uv=False).min(axis=1)
 
     def in_metres(self, geometries: np.ndarray, operation: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         """Apply a one-for-one operation to the geometries as they are on the ground."""
@@ -81,17 +132,13 @@ class Sheet:
         whole = np.abs(corners - corners.round()) <= SAME_PLACE_PIXELS
         return dict(zip(self.tiles, np.where(whole, corners.round(), corners.round(3)), strict=True))
 
-    def _move(self, polygons: np.ndarray, tile: str, back: bool = False) -> np.ndarray:
-        grid = self.tiles[tile]
-        origin, right, _, below = self._corners[tile]
-        axes = np.array([(right - origin) / grid.width, (below - origin) / grid.height])
-        if back:
-            return shapely.transform(polygons, lambda points: (points - origin) @ np.linalg.inv(axes))
-        return shapely.transform(polygons, lambda points: (points @ axes + origin).round(6))
+    @cached_property
+    def _tree(self) -> shapely.STRtree:
+        return shapely.STRtree(self.outlines)
 
 
 def arrange(
-    tiles: Mapping[str, Grid], pixel_size: float = PIXEL_METRES, merge_overlaps: bool = False
+    tiles: Mapping[str, Grid], pixel_size: float = 1.0, merge_overlaps: bool = False
 ) -> tuple[list[Sheet], int]:
     """The sheets that these tiles make, and how many tiles overlap another.
 
@@ -113,10 +160,9 @@ def arrange(
 
 def _meeting_pairs(grids: Sequence[Grid]) -> tuple[np.ndarray, np.ndarray]:
     """Index pairs of the tiles that meet, and for each pair whether they overlap."""
-    margin = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]]) * SAME_PLACE_PIXELS / 2
-    grown, shrunk = (
-        shapely.polygons([grid.to_map(grid.corners() + sign * margin) for grid in grids]) for sign in (1, -1)
-    )
+    margin = SAME_PLACE_PIXELS / 2 * np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]])
+    grown = shapely.polygons([grid.to_map(grid.corners() + margin) for grid in grids])
+    shrunk = shapely.polygons([grid.to_map(grid.corners() - margin) for grid in grids])
     pairs = shapely.STRtree(grown).query(grown, "intersects").T
     pairs = pairs[pairs[:, 0] < pairs[:, 1]]
     return pairs, shapely.intersects(shrunk[pairs[:, 0]], shrunk[pairs[:, 1]])
@@ -134,7 +180,8 @@ def _links_without_overlap(ids: Sequence[str], adjoining: np.ndarray, overlappin
         rivals[first].add(second)
         rivals[second].add(first)
     links = []
-    for first, second in sorted(adjoining.tolist(), key=lambda p: (len(words[p[0]] ^ words[p[1]]), p)):
+    by_likeness = sorted((len(words[first] ^ words[second]), first, second) for first, second in adjoining.tolist())
+    for _, first, second in by_likeness:
         small, large = sorted((sheets[first], sheets[second]), key=len)
         if small is not large and all(rivals[index].isdisjoint(large) for index in small):
             large |= small
@@ -144,16 +191,28 @@ def _links_without_overlap(ids: Sequence[str], adjoining: np.ndarray, overlappin
     return np.array(links, np.int64)
 
 
+def _merged(pieces: np.ndarray, tile_of_piece: np.ndarray) -> np.ndarray:
+    """The pieces, with those that meet across the edge of a tile made one."""
+    first, second = shapely.STRtree(pieces).query(pieces)
+    across = tile_of_piece[first] < tile_of_piece[second]
+    first, second = first[across], second[across]
+    links = np.column_stack([first, second])[shapely.intersects(pieces[first], pieces[second])]
+    groups = _members(connect(len(pieces), links))
+    return polygon_parts(np.array([pieces[group[0]] if len(group) == 1 else _union(pieces[group]) for group in groups]))
+
+
 def _members(labels: np.ndarray) -> list[np.ndarray]:
+    """For each label from 0 up, the indices at which it stands."""
     return np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1])
 
 
 def _union(pieces: np.ndarray) -> shapely.Geometry:
-    """One lot, less the vertices that the tiles' edges left on its straight sides."""
+    """One polygon, less the vertices that the tiles' edges left on its straight sides."""
     whole = shapely.normalize(shapely.union_all(pieces))
     return shapely.simplify(whole, 0)
 
 
 def _multiply(geometries: np.ndarray, matrices: np.ndarray) -> np.ndarray:
+    """Each geometry's points times its own 2x2 matrix."""
     each = np.repeat(matrices, shapely.get_num_coordinates(geometries), axis=0)
     return shapely.transform(geometries, lambda points: np.einsum("nij,nj->ni", each, points))

@@ -11,7 +11,10 @@ from segdata.errors import about
 from segdata.files.entries import ARCHIVE_ERRORS, Entry
 from segdata.geo.grid import Grid, Window
 from segdata.geo.rasters import TIFF_SUFFIXES, Raster, open_raster
+from segdata.masks.rasters import read_window
 from segdata.masks.reading import Mask, read_mask
+
+CLASSES_TAG = "SEGDATA_CLASSES"
 
 
 class MaskFile(NamedTuple):
@@ -34,6 +37,15 @@ def open_mask(entry: Entry) -> Iterator[MaskFile]:
     yield MaskFile(mask.grid or Grid(width, height), partial(cut, mask))
 
 
+def predicted_classes(entry: Entry) -> int | None:
+    """How many classes a mask's indices stand for, if `predict_scene` made it from scores."""
+    if entry.suffix not in TIFF_SUFFIXES:
+        return None
+    with open_raster(entry) as raster:
+        tag = raster.dataset.tags().get(CLASSES_TAG, "")
+    return int(tag) if tag.isdecimal() and len(tag) < 6 else None
+
+
 def cut(mask: Mask, window: Window) -> Mask:
     """A part of a mask, as a view."""
     column, row, width, height = window
@@ -47,14 +59,7 @@ def cut(mask: Mask, window: Window) -> Mask:
 
 def _read_part(raster: Raster, name: str, window: Window) -> Mask:
     with about(name):
-        values = raster.read(None, window)
-        invalid = raster.invalid(values, window)
-        return Mask(
-            read_mask(values).values if raster.count > 1 else values[..., 0],
-            raster.palette(),
-            raster.lossy,
-            invalid if invalid.any() and raster.nodata_value != 0 else None,
-        )
+        return read_window(raster, window)
 
 
 def _is_huge_png(entry: Entry) -> bool:

@@ -9,12 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from segdata.errors import DataError, UsageError
+from segdata.errors import DataError, UsageError, warn
 from segdata.files.entries import Entry
-from segdata.geo.bands import BANDS, band_numbers, is_transparency, parse_bands
+from segdata.geo.bands import BANDS, band_numbers, is_transparency, names_any_band, parse_bands
 from segdata.geo.grid import Grid, Window
 from segdata.geo.rasters import Raster, open_raster
 from segdata.geo.warping import overlay_on, require_cover
+
+_SCALED_AT_ONCE = 2**16
 
 
 class Pixels(NamedTuple):
@@ -28,15 +30,13 @@ class Scene:
     """An open scene, for one thread. `clipped` counts the values read so far that lay outside 0 to `max_value`."""
 
     def __init__(
-        self, image: Raster, nir: Raster | None, order: Sequence[str] | None, max_value: float | None, need_nir: bool
+        self, image: Raster, numbers: list[int], alpha: int | None, nir: Raster | None, max_value: float | None
     ) -> None:
-        self.image, self._nir, self._max_value = image, nir, max_value
+        self.image, self._numbers, self._alpha, self._nir, self._max_value = image, numbers, alpha, nir, max_value
         self.grid: Grid = image.grid
         self.clipped = 0
-        self._alpha = _real_alpha(image, order, need_nir and nir is None)
         self._palette = image.palette()
-        self._numbers = _band_numbers(image, order, self._alpha, nir is not None, need_nir)
-        self.bands = BANDS if nir is not None or len(self._numbers) == len(BANDS) else BANDS[:3]
+        self.bands: tuple[str, ...] = BANDS if nir is not None or len(numbers) == len(BANDS) else BANDS[:3]
 
     def read(self, window: Window) -> Pixels:
         stored = self.image.read(self._numbers, window)
@@ -67,17 +67,25 @@ class Scene:
             return values
         if values.dtype.kind == "c":
             raise DataError("holds complex numbers. Save their magnitude.", raster.name)
-        values = np.nan_to_num(values.astype(np.float64))
         if self._max_value is None:
             raise DataError(
-                f"has more than 8 bits a band (up to {values[~invalid].max(initial=0):g} in its first tile), and "
+                f"has more than 8 bits a band (up to {values[~invalid].max(initial=0):g} where it starts), and "
                 "tiles hold 8. Say which value becomes 255 with --max-value: 4095 for 12 bits, say, or 255 if the "
                 "values fit.",
                 raster.name,
             )
-        outside = (values < 0) | (values > self._max_value)
-        self.clipped += int(np.count_nonzero(outside & ~invalid[..., None]))
-        return (values.clip(0, self._max_value) * (255 / self._max_value)).round().astype(np.uint8)
+        scaled = np.empty(values.shape, np.uint8)
+        # A few rows at a time, as floats take eight times the memory.
+        step = max(1, _SCALED_AT_ONCE // values[0].size)
+        for top in range(0, len(values), step):
+            rows = slice(top, top + step)
+            part = values[rows].astype(np.float64)
+            part[np.isnan(part)] = 0
+            outside = (part < 0) | (part > self._max_value)
+            if outside.any():
+                self.clipped += int(np.count_nonzero(outside[~invalid[rows]]))
+            scaled[rows] = (part.clip(0, self._max_value) * (255 / self._max_value)).round()
+        return scaled
 
 
 @contextmanager
@@ -87,6 +95,8 @@ def open_scene(
     nir: Entry | None = None,
     max_value: float | None = None,
     need_nir: bool = False,
+    allow_untagged: bool = False,
+    on_every_core: bool = False,
 ) -> Iterator[Scene]:
     """Open a scene.
 
@@ -96,19 +106,35 @@ def open_scene(
         nir: A file of one band that holds the NIR, on any grid that covers the scene.
         max_value: The value that becomes 255, for files of more than 8 bits.
         need_nir: Refuse a scene that has no NIR.
+        allow_untagged: If nothing names the bands, take them all in the file's order, with a warning.
+        on_every_core: Decode on every core, which pays for large windows.
     """
     order = parse_bands(bands) if bands else None
     if max_value is not None and not 0 < max_value < np.inf:
         raise UsageError(f"--max-value must be above 0, not {max_value}.")
     with ExitStack() as stack:
-        image = stack.enter_context(open_raster(entry))
+        image = stack.enter_context(open_raster(entry, on_every_core))
         apart = None
         if nir is not None:
             apart = stack.enter_context(open_raster(nir))
             if apart.count != 1:
                 raise DataError(f"has {apart.count} bands, and a file of NIR has one.", nir.path)
             require_cover(apart.grid, image.grid, nir.path)
-        yield Scene(image, apart, order, max_value, need_nir)
+        alpha = _real_alpha(image, order, need_nir and apart is None)
+        numbers = [band for band in range(1, image.count + 1) if band != alpha]
+        is_untagged = (
+            order is None and len(numbers) > 1 and not names_any_band(image.dataset.descriptions, image.colours)
+        )
+        if not (is_untagged and allow_untagged):
+            yield Scene(image, _band_numbers(image, order, alpha, apart is not None, need_nir), alpha, apart, max_value)
+            return
+        warn(
+            f"The tags of {entry.path} do not say which band is which, so its {len(numbers)} bands are taken in the "
+            'file\'s order. If `prepare` was given `bands`, give the same here, such as bands="blue,green,red,nir".'
+        )
+        scene = Scene(image, numbers, alpha, apart, max_value)
+        scene.bands = (*(f"band {number}" for number in numbers), *(BANDS[3:] if apart else ()))
+        yield scene
 
 
 def _real_alpha(image: Raster, order: Sequence[str] | None, wants_fourth_band: bool) -> int | None:

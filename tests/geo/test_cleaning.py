@@ -7,13 +7,15 @@ from pyproj import Geod
 from rasterio.warp import transform_geom
 
 from segdata.errors import DataError, SegdataWarning, UsageError
+from segdata.geo.burning import burn
 from segdata.geo.cleaning import Cleaner
 from segdata.geo.grid import Grid
 from segdata.geo.obstacles import road_width
-from segdata.geo.postprocess import Postprocess
+from segdata.geo.outlines import trace
 from segdata.geo.sheets import Sheet
-from segdata.geo.tracing import burn, trace
 from segdata.geo.vectors import in_pixels, read_features
+from segdata.metrics.benchmarks.postprocessing import PostprocessOptions
+from segdata.options import make_options
 from tests.geo_files import UTM, from_pixels, grid_at, write_geojson
 
 # About 0.3 m a pixel at Seattle, in UTM, Web Mercator, US feet and degrees.
@@ -21,9 +23,14 @@ STEPS = {"EPSG:32610": 0.3, "EPSG:3857": 0.45, "EPSG:2285": 1.0, "EPSG:4326": 3.
 WGS84 = Geod(ellps="WGS84")
 
 
+def choose(postprocess=None, **options):
+    return make_options(PostprocessOptions, {"postprocess": postprocess, **options}).chosen()
+
+
 def clean(mask, grid, *choice, **options):
-    sheet = Sheet({"tile": grid})
-    stages = Cleaner(Postprocess.choose(*choice, **options), [sheet]).stages(trace(mask), sheet)
+    steps = choose(*choice, **options)
+    sheet = Sheet({"tile": grid}, steps.pixel_size)
+    stages = Cleaner(steps, [sheet]).stages(trace(mask), sheet)
     return {step: sheet.burner(lots)("tile") for step, lots in stages}
 
 
@@ -121,7 +128,7 @@ def test_a_wrong_vector_file_does_not_pass_in_silence(tmp_path):
 
 
 def test_a_step_without_its_file_is_left_out_and_said():
-    about = Postprocess.choose("paper", buildings="some/where/b.gpkg").describe()
+    about = choose("paper", buildings="some/where/b.gpkg").describe()
     assert (about["steps"], about["left_out"]) == (["holes", "simplify", "buildings"], ["roads"])
     assert about["buildings"] == "b.gpkg"
 
@@ -133,9 +140,9 @@ def test_a_step_without_its_file_is_left_out_and_said():
         ({"postprocess": "holes,roads"}, "needs a vector file"),
         ({"buildings": "b.gpkg"}, "Add --postprocess paper"),
         ({"postprocess": "paper", "lane_width": 3}, "Add --roads"),
-        ({"postprocess": "paper", "min_area": float("nan")}, "above 0"),
+        ({"postprocess": "paper", "min_area": float("nan")}, "> 0"),
     ],
 )
 def test_options_that_would_do_nothing_are_refused(options, message):
     with pytest.raises(UsageError, match=message):
-        Postprocess.choose(**options)
+        choose(**options)

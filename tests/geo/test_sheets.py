@@ -4,8 +4,8 @@ import shapely
 from scipy.ndimage import label
 
 from segdata.geo.grid import Grid, Transform
+from segdata.geo.outlines import trace
 from segdata.geo.sheets import arrange
-from segdata.geo.tracing import trace
 from tests.geo_files import UTM, grid_at
 
 TURNED = Grid(64, 64, UTM.crs, Transform(0.3, 0.4, 415_000.1, 0.4, -0.3, 3_698_000.7))
@@ -18,9 +18,9 @@ def test_a_scene_cut_into_tiles_gives_the_lots_of_the_whole(scene):
     masks = {tile: mask[y : y + 24, x : x + 24] for tile, (x, y) in corners.items()}
     grids = {tile: scene.window(*corners[tile], *part.shape[::-1]) for tile, part in masks.items()}
     (sheet,), overlapping = arrange(grids)
-    lots = sheet.join({tile: trace(part) for tile, part in masks.items()})
+    lots = np.concatenate(list(sheet.join((tile, trace(part)) for tile, part in masks.items())))
     assert (len(lots), overlapping) == (label(mask)[1], 0)
-    assert sorted(shapely.to_wkt(lots)) == sorted(shapely.to_wkt(shapely.normalize(trace(mask))))
+    assert sorted(shapely.to_wkt(shapely.normalize(lots))) == sorted(shapely.to_wkt(shapely.normalize(trace(mask))))
     for tile, part in masks.items():
         np.testing.assert_array_equal(sheet.burner(lots)(tile), part)
 
@@ -38,7 +38,7 @@ def test_each_year_of_the_same_ground_is_a_sheet_of_its_own():
 def test_tiles_of_two_resolutions_join_along_their_edge():
     fine = Grid(128, 128, UTM.crs, Transform(0.25, 0, 415_032, 0, -0.25, 3_698_000))
     (sheet,), _ = arrange({"a": UTM, "b": fine})
-    lots = sheet.join({"a": trace(np.ones((64, 64), bool)), "b": trace(np.ones((128, 128), bool))})
+    (lots,) = sheet.join([("a", trace(np.ones((64, 64), bool))), ("b", trace(np.ones((128, 128), bool)))])
     assert len(lots) == 1 and sheet.burner(lots)("b").all()
 
 

@@ -1,0 +1,124 @@
+"""From masks' outlines to features on the map: joined across tiles, cleaned, cut by zone and measured."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import shapely
+
+from segdata.errors import DataError, listing, warn
+from segdata.geo.cleaning import Cleaner
+from segdata.geo.crs import LONLAT
+from segdata.geo.shapes import repaired
+from segdata.geo.sheets import Sheet, arrange
+from segdata.geo.steps import Steps
+from segdata.geo.vector_output import Batch, in_lonlat
+from segdata.geo.zones import Zones
+from segdata.maps.tracing import ClassReading, Reading, Traced
+
+
+class Mapper:
+    """Makes the features a batch at a time, and keeps their totals.
+
+    `overlaps` is the option of `polygons`. Without `needs_degrees`, masks that share a CRS keep it.
+    """
+
+    def __init__(
+        self, traced: Mapping[str, Traced], reading: Reading, steps: Steps, overlaps: str | None, needs_degrees: bool
+    ) -> None:
+        self.traced, self.classes = traced, reading.classes(traced.values())
+        self.labels = reading.labels if isinstance(reading, ClassReading) else None
+        systems = {mask.grid.crs for mask in traced.values()}
+        if None in systems and len(systems) > 1:
+            unplaced = listing(mask.name for mask in traced.values() if mask.grid.crs is None)
+            raise DataError(f"Some masks have coordinates, and these have none. Trace them apart:{unplaced}")
+        self.in_degrees = None not in systems and (needs_degrees or len(systems) > 1)
+        self.crs = LONLAT if self.in_degrees else systems.pop()
+        self.coordinates = {None: "pixels", LONLAT: "lonlat"}.get(self.crs, "map")
+
+        grids = {tile: mask.grid for tile, mask in traced.items()}
+        self.sheets, overlapping = arrange(grids, steps.pixel_size, merge_overlaps=overlaps != "separate")
+        self.cleaner = Cleaner(steps, self.sheets)
+        self.zones: Zones | None = None
+        # Square metres and polygons, by zone and class. The zone is None outside every zone, and where there are none.
+        self._totals: dict[tuple[str | None, int], np.ndarray] = defaultdict(lambda: np.zeros(2))
+        if self.crs is None:
+            warn(
+                "The masks have no coordinates, so the polygons are in each tile's pixels, which a GIS cannot place, "
+                f"and areas take a pixel as {steps.pixel_size:g} m (--pixel-size). For a map, give GeoTIFFs, put a "
+                ".prj beside each world file, or name the masks' rows with --dataset."
+            )
+        if overlapping and overlaps is None:
+            warn(
+                f"{overlapping:,} masks overlap others, and their polygons were merged. If they show different "
+                "years, give --overlaps separate."
+            )
+
+    def cut_by(self, zones: Path, field: str | None) -> None:
+        self.zones = Zones(zones, field, self.sheets)
+
+    def fields(self) -> dict[str, type]:
+        fields: dict[str, type] = {"area_m2": float, "tiles": list}
+        if self.labels is not None:
+            fields |= {"class": str, "class_id": int}
+        if self.zones is not None:
+            fields["zone"] = str
+        return fields
+
+    def batches(self) -> Iterator[Batch]:
+        for sheet in self.sheets:
+            zones = self.zones.on(sheet) if self.zones else None
+            for id_, index in self.classes.items():
+                for joined in sheet.join(self._pieces(sheet, id_)):
+                    polygons = self.cleaner.cleaned(joined, sheet)
+                    polygons, zone_names = zones.cut(polygons) if zones else (polygons, [None] * len(polygons))
+                    if len(polygons):
+                        yield self._batch(polygons, sheet, zone_names, index)
+
+    def totals(self) -> dict[str, Any]:
+        """Once the batches have been made: areas and counts in all, by class and by zone."""
+        totals = self._summed(list(self._totals))
+        if self.zones is not None:
+            totals["area_by_zone"] = {
+                zone: self._summed([key for key in self._totals if key[0] == zone]) | {"covered": round(share, 4)}
+                for zone, share in self.zones.covered.items()
+            }
+            totals["outside_zones"] = self._summed([key for key in self._totals if key[0] is None])
+        return totals
+
+    def _summed(self, keys: list[tuple[str | None, int]]) -> dict[str, Any]:
+        summed = _as_area(self._totals[key] for key in keys)
+        if self.labels is not None:
+            by_name = defaultdict(list)
+            for zone, index in sorted(keys, key=lambda key: key[1]):
+                by_name[self.labels.names[index]].append(self._totals[zone, index])
+            summed["area_by_class"] = {name: _as_area(totals) for name, totals in by_name.items()}
+        return summed
+
+    def _pieces(self, sheet: Sheet, id_: int) -> Iterator[tuple[str, np.ndarray]]:
+        for tile in sheet.tiles:
+            for outlines in self.traced[tile].outlines.get(id_, []):
+                yield tile, outlines.polygons()
+
+    def _batch(self, polygons: np.ndarray, sheet: Sheet, zone_names: list[Any], index: int) -> Batch:
+        areas = sheet.square_metres(polygons)
+        for zone in dict.fromkeys(zone_names):
+            inside = np.equal(np.array(zone_names, object), zone)
+            self._totals[zone, index] += (areas[inside].sum(), inside.sum())
+        columns: dict[str, list[Any]] = {"area_m2": areas.round(2).tolist(), "tiles": sheet.tiles_under(polygons)}
+        if self.labels is not None:
+            columns |= {"class": [self.labels.names[index]] * len(areas), "class_id": [index] * len(areas)}
+        if self.zones is not None:
+            columns["zone"] = zone_names
+
+        frame = sheet.frame
+        shapes = in_lonlat(polygons, frame) if self.in_degrees else shapely.transform(polygons, frame.to_map)
+        # Pixels' outlines stay valid when they are moved. Cleaning and cutting can leave points too close for that.
+        return Batch(repaired(shapes) if self.zones or self.cleaner.steps.names else shapes, columns)
+
+
+def _as_area(totals: Iterable[np.ndarray]) -> dict[str, Any]:
+    area, polygons = sum(totals, np.zeros(2)).tolist()
+    return {"area_m2": round(area, 2), "polygons": int(polygons)}

@@ -1,0 +1,177 @@
+"""Running a model over a whole scene."""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from itertools import islice
+from numbers import Integral
+from pathlib import Path
+from typing import Any, NamedTuple, TypedDict
+
+import numpy as np
+
+from segdata.common.workers import progress
+from segdata.errors import DataError, UsageError, warn
+from segdata.files.entries import Entry
+from segdata.files.layouts import is_picture
+from segdata.files.output import check_outputs, replacing
+from segdata.files.tree import Sources
+from segdata.geo.blending import Blender, Span, spans
+from segdata.geo.rasters import TIFF_SUFFIXES
+from segdata.maps.model_output import Output, checked_scores, used_scores
+from segdata.maps.scenes import Scene, open_scene
+from segdata.options import Names, PathLike, positive
+
+
+class SceneResult(TypedDict):
+    path: str
+    width: int
+    height: int
+    # The bands that the model was given.
+    bands: list[str]
+    # The windows that the model was given, and those that held only nodata.
+    windows: int
+    skipped_windows: int
+
+
+class _Tile(NamedTuple):
+    rows: Span
+    columns: Span
+    pixels: np.ndarray
+    # Of the whole window.
+    invalid: np.ndarray
+
+
+def predict_scene(
+    model: Callable[[np.ndarray], Any],
+    scene: PathLike,
+    out: PathLike,
+    tile_size: int = 512,
+    overlap: int = 64,
+    batch_size: int = 8,
+    *,
+    threshold: float | None = None,
+    probabilities: bool = False,
+    bands: Names | None = None,
+    nir: PathLike | None = None,
+    max_value: float | None = None,
+) -> SceneResult:
+    """Run a model over a scene in overlapping windows, and write its mask as a GeoTIFF on the scene's grid.
+
+    Memory does not grow with the scene's height. Windows that hold only nodata are skipped, and nodata stays nodata.
+
+    Args:
+        model: Takes a BxHxWxbands uint8 array. Returns BxHxW probabilities of one class, or BxCxHxW scores of C
+            classes, as an array or a tensor. Scores at a half, a quarter or the like of the size are enlarged.
+        scene: A GeoTIFF, or another picture. Its bands are read as `prepare` reads them: red, green, blue, and NIR
+            if it has one.
+        out: The .tif to write. It holds 0 and 1, or class indices, and 255 as nodata (65,535 for over 255 classes).
+        tile_size: The height and width of every window. A smaller scene is mirrored out to it.
+        overlap: No pixel is taken from within half of this of a window's edge, unless that is the scene's edge.
+            Windows share a further quarter of it, across which one fades into the next.
+        batch_size: The most windows in one call of the model.
+        threshold: The probability from which a pixel is foreground. By default 0.5.
+        probabilities: Write the model's blended values as float32, with NaN as nodata, in place of a mask.
+        bands: The file's band order, such as "blue,green,red,nir", if its tags do not give it. Without
+            either, the model gets every band in the file's order, and a warning says so.
+        nir: A file that holds the scene's NIR, if that is apart.
+        max_value: For a scene of more than 8 bits, the value that becomes 255.
+
+    Returns:
+        The path, the size, the bands that the model was given, and the counts of windows.
+
+    Example:
+        segdata.predict_scene(lambda batch: batch[..., 3] < 72, "scene.tif", "mask.tif")
+    """
+    tile_size, batch_size = positive("tile_size", tile_size), positive("batch_size", batch_size)
+    if not isinstance(overlap, Integral) or not 0 <= overlap < tile_size:
+        raise UsageError(f"overlap must be a whole number from 0 to below tile_size ({tile_size}), not {overlap!r}.")
+    if not callable(model):
+        raise UsageError("The first argument is the model: a function from a batch of windows to their scores.")
+    with ExitStack() as stack:
+        entry = _only_picture(scene, stack)
+        nir_entry = None if nir is None else _only_picture(nir, stack)
+        check_outputs({"out": out}, [entry, nir_entry])
+        if Path(out).suffix.lower() not in TIFF_SUFFIXES:
+            raise UsageError(f"The prediction is a GeoTIFF, so {out} must end in .tif.")
+        opened = stack.enter_context(
+            open_scene(entry, bands, nir_entry, max_value, allow_untagged=True, on_every_core=True)
+        )
+        grid = opened.grid
+        all_rows, all_columns = spans(grid.height, tile_size, int(overlap)), spans(grid.width, tile_size, int(overlap))
+        output = stack.enter_context(
+            Output(stack.enter_context(replacing(out)), grid, tile_size, threshold, probabilities)
+        )
+        reader = stack.enter_context(ThreadPoolExecutor(1))
+
+        tiles = _tiles(opened, all_rows, all_columns, tile_size, reader)
+        blender, windows = Blender(), 0
+        while batch := list(islice(tiles, batch_size)):
+            scores = checked_scores(model(np.stack([tile.pixels for tile in batch])), len(batch), tile_size)
+            for tile, of_tile in zip(batch, scores, strict=True):
+                invalid = tile.invalid[tile.rows.used, tile.columns.used]
+                used = used_scores(of_tile, tile.rows, tile.columns, tile_size, invalid)
+                output.put(
+                    blender.settle(used, tile.rows, tile.columns), invalid, tile.columns.used_from, tile.rows.used_from
+                )
+            blender.forget_above(batch[-1].rows.used_from)
+            windows += len(batch)
+        if not windows:
+            raise DataError("holds only nodata, so there is nothing to predict.", entry.path)
+    if opened.clipped:
+        warn(f"{entry.path} has {opened.clipped:,} values outside 0 to max_value, which were clipped.")
+    return SceneResult(
+        path=str(Path(out).expanduser()),
+        width=grid.width,
+        height=grid.height,
+        bands=list(opened.bands),
+        windows=windows,
+        skipped_windows=len(all_rows) * len(all_columns) - windows,
+    )
+
+
+def _only_picture(path: PathLike, stack: ExitStack) -> Entry:
+    if not isinstance(path, str | Path) and not hasattr(path, "__fspath__"):
+        raise UsageError("Give the scene as the path of one file.")
+    files = stack.enter_context(Sources(path)).files
+    pictures = files if len(files) == 1 else [entry for entry in files if is_picture(entry.suffix)]
+    if len(pictures) != 1:
+        raise UsageError(f"{path} holds {len(pictures)} pictures. Call predict_scene for each scene.")
+    return pictures[0]
+
+
+def _tiles(
+    scene: Scene, all_rows: list[Span], all_columns: list[Span], size: int, reader: ThreadPoolExecutor
+) -> Iterator[_Tile]:
+    """The windows that hold any data, in reading order. The next row of them is read while this one is predicted."""
+    strips = _strips(scene, all_rows, size)
+    coming = reader.submit(next, strips)
+    for rows in progress(all_rows, "Predicting", len(all_rows)):
+        pixels, invalid = coming.result()
+        if rows is not all_rows[-1]:
+            coming = reader.submit(next, strips)
+        for columns in all_columns:
+            part = slice(None), slice(columns.start, columns.start + size)
+            if not invalid[part][rows.used, columns.used].all():
+                yield _Tile(rows, columns, _mirrored_out(pixels[part], size), invalid[part])
+
+
+def _strips(scene: Scene, all_rows: list[Span], size: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The pixels under each row of windows, and which of them are invalid. No row of the scene is read twice."""
+    width, height = scene.grid.width, min(size, scene.grid.height)
+    pixels, invalid, read_to = np.empty((0, width, len(scene.bands)), np.uint8), np.empty((0, width), bool), 0
+    for rows in all_rows:
+        new = scene.read((0, read_to, width, rows.start + height - read_to))
+        shared = slice(len(pixels) - (read_to - rows.start), None)
+        pixels = np.concatenate([pixels[shared], new.values])
+        invalid = np.concatenate([invalid[shared], new.invalid | new.no_nir])
+        read_to = rows.start + height
+        del new
+        yield pixels, invalid
+
+
+def _mirrored_out(pixels: np.ndarray, size: int) -> np.ndarray:
+    height, width, _ = pixels.shape
+    if height == width == size:
+        return pixels
+    return np.pad(pixels, ((0, size - height), (0, size - width), (0, 0)), "symmetric")
