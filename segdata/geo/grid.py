@@ -9,10 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from segdata.errors import DataError
+from segdata.files.entries import Entry
 
 SAME_PLACE_PIXELS = 0.02
 _POINTS_A_SIDE = 17
 Window = tuple[int, int, int, int]  # column, row, width, height
+
+
+def may_be_placed(file: Entry) -> bool:
+    """Whether a picture can have coordinates, as far as can be told without opening it."""
+    return file.suffix in (".tif", ".tiff", ".jp2") or bool(file.sidecars)
 
 
 class Transform(NamedTuple):
@@ -157,6 +163,12 @@ class Grid:
     def matches(self, other: "Grid") -> bool:
         """Whether the two have the same pixels in the same places."""
         return self.orientation_of(other) == Orientation()
+
+    def shares_pixels_with(self, other: "Grid") -> bool:
+        """Whether the other's pixels are this one's, in any order, were this grid to go on beyond its edges."""
+        corners = self.pixels_of(other, other.corners()).round().astype(int)
+        (left, top), (width, height) = corners.min(axis=0).tolist(), np.ptp(corners, axis=0).tolist()
+        return self.window(left, top, width, height).orientation_of(other) is not None
 
     def orientation_of(self, other: "Grid") -> Orientation | None:
         """How to turn an array on the other grid so that it lies on this one.

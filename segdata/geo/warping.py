@@ -56,6 +56,8 @@ class Overlay(NamedTuple):
 
     def reached(self) -> np.ndarray:
         """Which of the target's pixels have their centres in the source."""
+        if self.orientation is not None:
+            return np.ones((self.target.height, self.target.width), bool)
         return self.apply(np.ones((self.source.height, self.source.width), bool))
 
 
@@ -67,10 +69,11 @@ def overlay(source: Grid, target: Grid) -> Overlay | None:
     size = np.array([source.width, source.height])
     if (start >= size).any() or (end <= 0).any():
         return None
-    if (start >= 0).all() and (end <= size).all():
-        window = _window(start, end)
-        if (orientation := target.orientation_of(source.window(*window))) is not None:
-            return Overlay(window, source.window(*window), target, orientation)
+    if source.shares_pixels_with(target):
+        window = _window(np.maximum(start, 0), np.minimum(end, size))
+        part = source.window(*window)
+        # None where the source ends within the target, which GDAL then sees to.
+        return Overlay(window, part, target, target.orientation_of(part))
     window = _window(np.maximum(start - 1, 0), np.minimum(end + 1, size))  # a margin to interpolate from
     return Overlay(window, source.window(*window), target, None)
 

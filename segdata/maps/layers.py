@@ -1,7 +1,9 @@
 """Labels on a given grid, a window at a time: from a raster on any grid, or from polygons."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
@@ -14,7 +16,7 @@ from segdata.geo.burning import burn_values
 from segdata.geo.grid import Grid, Window
 from segdata.geo.shapes import repaired
 from segdata.geo.vectors import Features, in_pixels, read_features
-from segdata.geo.warping import Overlay, overlay, overlay_on, require_cover
+from segdata.geo.warping import Overlay, overlay_on, require_cover
 from segdata.maps.mask_files import MaskFile, open_mask
 from segdata.masks.reading import Mask
 
@@ -25,8 +27,9 @@ _CLASS_FIELDS = ("value", "val", "class", "class_id", "label", "mask")
 
 
 class Layer(Protocol):
-    # Whether the labels were on another grid, and are taken from the nearest pixel.
-    resampled: bool
+    @property
+    def resampled(self) -> bool:
+        """Whether the labels were on another grid, and are taken from the nearest pixel."""
 
     def read(self, window: Window) -> Mask: ...
 
@@ -53,7 +56,7 @@ def open_labels(
         raise DataError("has no coordinates, so its polygons cannot be placed on it. Give a mask.")
     polygons = PolygonLabels(read_features(entry), field, values, background)
     layer = polygons.on(grid)
-    if len(polygons.features.geometries) and layer.is_empty:
+    if len(polygons.features.geometries) and not len(layer.reached()):
         raise DataError(
             f"has polygons, and none touches its image. Check its CRS ({polygons.features.crs:.40}). "
             "An image with nothing to label has a file without features.",
@@ -70,8 +73,7 @@ def class_values(entry: Entry, field: str) -> list[str | int]:
 class RasterLayer:
     def __init__(self, file: MaskFile, grid: Grid) -> None:
         self._file, self._grid = file, grid
-        placed = overlay(file.grid, grid) if file.grid.crs and grid.crs else None
-        self.resampled = placed is not None and placed.orientation is None
+        self.resampled = bool(file.grid.crs and grid.crs) and not file.grid.shares_pixels_with(grid)
 
     def read(self, window: Window) -> Mask:
         placed = overlay_on(self._file.grid, self._grid, window)
@@ -103,30 +105,54 @@ class PolygonLabels:
         with about(self.features.name):
             near = np.sort(self._tree.query(shapely.multipoints(grid.outline_in(self.features.crs))))
             shapes = repaired(in_pixels(self.features.geometries[near], self.features.crs, grid))
-        return PolygonLayer(shapes, None if self.values is None else self.values[near], self.background, grid)
+        return PolygonLayer(shapes, None if self.values is None else self.values[near], self.background, grid, near)
 
 
+@dataclass(frozen=True)
 class PolygonLayer:
-    """A pixel belongs to the polygon that holds its centre, and to the later one where two do."""
+    """Polygons in a grid's pixels. A pixel belongs to the one that holds its centre, and to the later where two do."""
 
-    resampled = False
+    shapes: np.ndarray
+    # None if every polygon is foreground.
+    values: np.ndarray | None
+    background: int
+    grid: Grid
+    # Each polygon's place among those of its file.
+    numbers: np.ndarray
+    resampled: bool = False
 
-    def __init__(self, shapes: np.ndarray, values: np.ndarray | None, background: int, grid: Grid) -> None:
-        self._shapes, self._values, self._background, self._grid = shapes, values, background, grid
-        self._tree = shapely.STRtree(shapes)
+    @classmethod
+    def joined(cls, layers: Sequence["PolygonLayer"]) -> "PolygonLayer":
+        """Several files' layers on one grid, as one."""
+        values = None
+        if any(layer.values is not None for layer in layers):
+            each = [np.ones(len(layer.shapes), np.uint8) if layer.values is None else layer.values for layer in layers]
+            values = np.concatenate(each)
+        shapes = np.concatenate([layer.shapes for layer in layers])
+        return replace(layers[0], shapes=shapes, values=values, numbers=np.arange(len(shapes)))
 
-    @property
-    def is_empty(self) -> bool:
-        return not len(self._tree.query(shapely.polygons(self._grid.corners()), "intersects"))
+    def reached(self) -> np.ndarray:
+        """The `numbers` of the polygons that the grid reaches."""
+        return self.numbers[self._tree.query(shapely.polygons(self.grid.corners()), "intersects")]
 
-    def read(self, window: Window) -> Mask:
+    def within(self, window: Window) -> "PolygonLayer":
+        """With only the polygons near a window."""
         column, row, width, height = window
         near = np.sort(self._tree.query(shapely.box(column, row, column + width, row + height)))
-        if self._values is None:
-            burnt = burn_values(self._shapes[near], np.ones(len(near), np.uint8), 0, window).view(bool)
+        values = None if self.values is None else self.values[near]
+        return replace(self, shapes=self.shapes[near], values=values, numbers=self.numbers[near])
+
+    def read(self, window: Window) -> Mask:
+        near = self.within(window)
+        if near.values is None:
+            burnt = burn_values(near.shapes, np.ones(len(near.shapes), np.uint8), 0, window).view(bool)
         else:
-            burnt = burn_values(self._shapes[near], self._values[near], self._background, window)
-        return Mask(burnt, grid=self._grid.window(*window))
+            burnt = burn_values(near.shapes, near.values, self.background, window)
+        return Mask(burnt, grid=self.grid.window(*window))
+
+    @cached_property
+    def _tree(self) -> shapely.STRtree:
+        return shapely.STRtree(self.shapes)
 
 
 def _pixel_value_field(features: Features) -> str | None:
