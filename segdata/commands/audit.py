@@ -21,7 +21,7 @@ from segdata.reports.audit_text import audit_text
 from segdata.store.paths import prepared_names
 from segdata.store.reading import Prepared
 
-_GET_OPENCV = "install OpenCV, with: pip install 'segdata[audit]'"
+_GET_OPENCV = "install OpenCV, the `audit` extra: pip install opencv-python-headless"
 
 
 def audit(

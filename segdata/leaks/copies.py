@@ -147,7 +147,7 @@ def _check_aligned(pair: tuple[ImageData, ImageData, int, float]) -> int:
     turned = posed(first.stretched((side, side))[None], pose)[0]
     agreed = agreement_of_copies(turned, second.stretched((side, side)))
     # Two copies of a regular pattern agree at other shifts too, and are told by how closely they agree.
-    is_close = score >= SURELY_SAME_PICTURE and agreed.nearly_all >= 0.8
+    is_close = agreed.nearly_all >= (0.8 if score >= SURELY_SAME_PICTURE else 0.99)
     if not (agreed.convinces() or is_close):
         return _FALSE
     return _SURE if agreed.holds_throughout else _LIKELY

@@ -8,6 +8,7 @@ from segdata.common.components import connect
 from segdata.errors import DataError
 from segdata.leaks.copies import find_copies
 from segdata.leaks.fingerprints import Fingerprint, fingerprint
+from segdata.leaks.texture import pose_homography
 from tests.planted import KINDS, encode, photo
 
 
@@ -35,6 +36,11 @@ def test_the_evidence_names_the_pose(change, evidence):
     first = photo(0)[:70]
     (pair,) = copies(first, photo(1), np.asarray(Image.fromarray(first).transpose(change))).pairs
     assert (pair.first, pair.second, pair.identical, pair.changes) == (0, 2, False, (evidence,))
+    # The homography takes the middle of the copy's first pixel to the place where the original holds that pixel.
+    numbered = np.arange(70 * 96, dtype=np.int32).reshape(70, 96)
+    changed = np.asarray(Image.fromarray(numbered).transpose(change))
+    x, y, _ = pose_homography(pair.pose) @ [0.5 / changed.shape[1], 0.5 / changed.shape[0], 1]
+    assert numbered[int(y * 70), int(x * 96)] == changed[0, 0]
 
 
 @pytest.mark.parametrize("kind", ["re-encoded", "resized", "darkened"])

@@ -2,7 +2,8 @@ import numpy as np
 from scipy.ndimage import gaussian_filter
 
 from segdata.leaks import edges
-from segdata.leaks.edges import match_edges, tile_edges
+from segdata.leaks.edges import EdgeMatches, match_edges, tile_edges
+from segdata.leaks.mosaics import in_odd_mosaics, mosaic_links
 
 
 def mosaic(seed, rows=3, columns=4, height=24, width=32):
@@ -45,3 +46,25 @@ def test_tiles_of_several_sizes_and_too_few_tiles():
 def test_bands_may_come_as_separate_layers():
     tile = mosaic(0)[0]
     assert tile_edges(tile[..., :3], tile[..., 3]).digest() == tile_edges(tile).digest()
+
+
+def seams(tiles):
+    return set(mosaic_links(len(tiles), match_edges([tile_edges(tile) for tile in tiles])))
+
+
+def test_one_false_match_does_not_join_two_mosaics():
+    first, second = mosaic(0), mosaic(1)
+    second[0][:, :2] = first[3][:, :-3:-1]
+    assert (3, 12) in links(first + second)
+    assert seams(first + second) == NEIGHBOURS | {(a + 12, b + 12) for a, b in NEIGHBOURS}
+
+
+def test_a_fragment_joins_its_mosaic_by_a_match_that_is_no_link():
+    square = np.array([[0, 1], [2, 3], [0, 2], [1, 3]])
+    matches = EdgeMatches(np.vstack([square, [[1, 4]]]), np.array([0.1] * 4 + [0.95]), np.arange(5) < 4)
+    assert mosaic_links(5, matches) == [(0, 1), (2, 3), (0, 2), (1, 3), (1, 4)]
+
+
+def test_a_mosaic_of_an_odd_size_is_suspect_only_where_most_have_one_size():
+    assert in_odd_mosaics(np.repeat(range(5), [4, 4, 3, 4, 1])) == [8, 9, 10, 15]
+    assert in_odd_mosaics(np.repeat(range(5), [4, 5, 3, 9, 1])) == []

@@ -15,7 +15,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::segdata.errors.SegdataWarning")
 def test_every_benchmark_can_be_audited(dataset, tmp_path):
     standin = find_builder(dataset).standin(tmp_path)
     made = segdata.prepare(dataset, source=standin.source, name="own", **standin.prepare_options)
-    result = segdata.audit("own")
+    result = segdata.audit("own", views=False)
     splits = made["configs"][made["default_config"]]["splits"]
     assert result["ok"] and result["splits"] == {split: held["photos"] for split, held in splits.items()}
     if dataset == "parkseg12k":
@@ -36,5 +36,5 @@ def test_tiles_with_no_place_are_judged_by_their_edges(tmp_path):
         "test-00000-of-00001.parquet": hub_parquet(rows[1::2]),
     }
     segdata.prepare("parkseg12k", source=write_tree(tmp_path / "data", files))
-    assert segdata.audit("parkseg12k", "published")["counts"]["matching_edges"]["across"] > 48
-    assert segdata.audit("parkseg12k", "area_disjoint")["ok"]
+    assert segdata.audit("parkseg12k", "published", views=False)["counts"]["matching_edges"]["across"] > 48
+    assert segdata.audit("parkseg12k", "area_disjoint", views=False)["ok"]

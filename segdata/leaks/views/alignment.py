@@ -9,32 +9,27 @@ import numpy as np
 from segdata.leaks.agreement import Agreement, agreement
 from segdata.leaks.outlines import MOST_ZOOM, shared_areas
 from segdata.leaks.views.features import Features
-from segdata.leaks.views.voting import Matches
+from segdata.leaks.views.fitting import MANY_MATCHES, Fit, fits
 
-# Lowe's test: a match must be this much nearer than the runner-up.
-_RATIO = 0.88
-_LEAST_MATCHES = 5
-# With fewer matches than this, an affine map is fitted first, as a homography would bend to fit them.
-_MANY_MATCHES = 20
-_MOST_TRIED = 120
-_PIXEL_TOLERANCE = 3
 # The shared part is compared at about this side, and not at all if it has less than the least.
 _COMPARED_SIDE, _LEAST_SIDE = 128, 20
 _MIRROR = np.diag([1.0, -1.0, 1.0])
+# How far a match may lie from where the homography puts it, and how far its pull reaches, as shares of a side.
+_MOST_PARALLAX, _REACH = 0.1, 0.04
+_PARALLAX_GRID = 32
 
 
 class Alignment(NamedTuple):
     """`homography` takes the second picture onto the first, each measured from 0 to 1 across and down."""
 
     homography: np.ndarray
-    matches: int
     agreement: Agreement
 
     @property
     def upright(self) -> bool:
-        """Whether it has no turn, mirror or tilt, as between two prints of one logo."""
-        (wide, lean, _), (slope, high, _), (tilt_across, tilt_down, _) = self.homography
-        return bool(max(map(abs, (lean, slope, tilt_across, tilt_down))) < 0.15 * min(wide, high))
+        """Whether it has no turn and no tilt, as between two prints of one logo."""
+        (wide, lean, _), (slope, high, _), (tilt_across, tilt_down, _) = np.abs(self.homography)
+        return bool(max(lean, slope, tilt_across, tilt_down) < 0.15 * min(wide, high))
 
     @property
     def in_place(self) -> bool:
@@ -44,73 +39,28 @@ class Alignment(NamedTuple):
     def describe(self) -> str:
         """How much the two share, and whether one is mirrored."""
         first, second = shared_areas(self.homography)
-        mirrored = np.linalg.det(self.homography) < 0
-        return f"{first:.0%} of the first is {second:.0%} of the second{', mirrored' if mirrored else ''}"
+        shares = f"{first:.0%} of the first is {second:.0%} of the second"
+        return f"{shares}, mirrored" if np.linalg.det(self.homography) < 0 else shares
 
 
 def alignments(first: Features, second: Features, mirrored: bool) -> Iterator[Alignment]:
-    """The ways in which the points of two pictures fit together, likeliest first. Strangers mostly have none."""
-    pixels = None
-    for homography, count in _homographies(_match(second.mirrored() if mirrored else second, first)):
-        pixels = pixels or (first.pixels(), second.pixels())
-        if mirrored:
-            homography = homography @ _MIRROR
-        found = _to_unit(pixels[0].shape) @ homography @ np.linalg.inv(_to_unit(pixels[1].shape))
-        if agreed := _compare(*pixels, found):
-            yield Alignment(found / found[2, 2], count, agreed)
+    """The ways in which two pictures fit together, likeliest first, each with how well the pixels then agree."""
+    for fit in fits(second.mirrored() if mirrored else second, first):
+        ours, theirs = first.pixels(), second.pixels()
+        in_pixels = fit.homography @ _MIRROR if mirrored else fit.homography
+        homography = _to_unit(ours.shape) @ in_pixels @ np.linalg.inv(_to_unit(theirs.shape))
+        laid = _lay_over(ours, theirs, homography)
+        if laid is None:
+            continue
+        homography /= homography[2, 2]
+        under, over, shared = laid
+        yield Alignment(homography, agreement(under, over, shared))
+        if (parallax := _parallax(fit, ours.shape)) is not None:
+            yield Alignment(homography, agreement(under, _bent(over, parallax), shared))
 
 
-def _match(source: Features, target: Features) -> Matches:
-    """Points that are each other's nearest, by a clear margin."""
-    likeness = source.descriptors.astype(np.float32) @ target.descriptors.T.astype(np.float32)
-    rows = np.arange(len(likeness))
-    best = likeness.argmax(axis=1)
-    highest = likeness[rows, best]
-    mutual = highest == likeness.max(axis=0)[best]
-    likeness[rows, best] = -np.inf
-    # Between vectors of length 127, the squared distance is in proportion to 127 squared less their product.
-    distances, runners_up = 127**2 - highest, 127**2 - likeness.max(axis=1)
-    kept = np.flatnonzero(mutual & (distances < _RATIO**2 * runners_up))
-    kept = kept[np.argsort(distances[kept], kind="stable")]
-    return Matches(
-        source.positions[kept], target.positions[best[kept]], target.frames[best[kept]] / source.frames[kept]
-    )
-
-
-def _homographies(matches: Matches) -> Iterator[tuple[np.ndarray, int]]:
-    """Maps that fit many matches, with their number. The best may be a watermark's, so the rest get a turn too."""
-    for _ in range(2):
-        tried = np.arange(min(len(matches.here), _MOST_TRIED))
-        allies = matches.agree(tried[:, None], tried).sum(axis=1)
-        if (allies >= _LEAST_MATCHES - 2).sum() < _LEAST_MATCHES:
-            return
-        leader = allies.argmax(keepdims=True)
-        chosen = matches.agree(leader, np.arange(len(matches.here)))
-        chosen[leader] = True
-        here, there = _xy(matches.here[chosen]), _xy(matches.there[chosen])
-        yield from _fits(here, there)
-        matches = Matches(*(column[~chosen] for column in matches))
-
-
-def _fits(here: np.ndarray, there: np.ndarray) -> Iterator[tuple[np.ndarray, int]]:
-    if len(here) < _LEAST_MATCHES:
-        return
-    fits = []
-    affine, inliers = cv2.estimateAffine2D(here, there, ransacReprojThreshold=_PIXEL_TOLERANCE, maxIters=200)
-    if affine is not None:
-        fits.append((np.vstack([affine, [0, 0, 1]]), len(np.unique(here[inliers.ravel() > 0], axis=0))))
-    if len(here) >= 2 * _LEAST_MATCHES:
-        homography, inliers = cv2.findHomography(here, there, cv2.RANSAC, _PIXEL_TOLERANCE, maxIters=200)
-        if homography is not None:
-            place = 0 if len(here) >= _MANY_MATCHES else len(fits)
-            fits.insert(place, (homography, len(np.unique(here[inliers.ravel() > 0], axis=0))))
-    for homography, count in fits:
-        if count >= _LEAST_MATCHES and abs(np.linalg.det(homography)) > 1e-6:
-            yield homography, count
-
-
-def _compare(first: np.ndarray, second: np.ndarray, homography: np.ndarray) -> Agreement | None:
-    """The agreement of the shared part, at a resolution that both pictures have. None if there is too little of it."""
+def _lay_over(first: np.ndarray, second: np.ndarray, homography: np.ndarray) -> tuple[np.ndarray, ...] | None:
+    """The first, the second laid on it, and where that lies, at a resolution that both have. None if too little is."""
     areas = np.array(shared_areas(homography)) * [first.size, second.size]
     if areas.min() < _LEAST_SIDE**2 or areas.max() > MOST_ZOOM**2 * areas.min():
         return None
@@ -118,9 +68,37 @@ def _compare(first: np.ndarray, second: np.ndarray, homography: np.ndarray) -> A
     first, second = _shrunk(first, scales[0]), _shrunk(second, scales[1])
     warp = np.linalg.inv(_to_unit(first.shape)) @ homography @ _to_unit(second.shape)
     size = first.shape[::-1]
-    laid = cv2.warpPerspective(second, warp, size, borderMode=cv2.BORDER_REPLICATE)
+    over = cv2.warpPerspective(second, warp, size, borderMode=cv2.BORDER_REPLICATE)
     shared = cv2.warpPerspective(np.ones(second.shape, np.uint8), warp, size, flags=cv2.INTER_NEAREST) > 0
-    return agreement(first, laid, shared) if shared.any() else None
+    return (first, over, shared) if shared.any() else None
+
+
+def _parallax(fit: Fit, shape: tuple[int, ...]) -> np.ndarray | None:
+    """What a homography cannot follow, where the scene has depth or the lens bends it. None if it follows well.
+
+    It is a grid over the first picture, of how far the nearby matches miss by, in shares of the sides. It comes from
+    the matches alone: a flow that was fitted to the pixels would make strangers agree.
+    """
+    size = np.array(shape[::-1])
+    misses = (cv2.perspectiveTransform(fit.sources[None], fit.homography)[0] - fit.targets) / size
+    distances = np.hypot(*misses.T)
+    near = distances < _MOST_PARALLAX
+    if near.sum() < MANY_MATCHES or np.quantile(distances[near], 0.75) * size.max() < 1:
+        return None
+    places = fit.targets[near] / size
+    centres = (np.arange(_PARALLAX_GRID) + 0.5) / _PARALLAX_GRID
+    squared = (centres[None, :, None] - places[:, 0]) ** 2 + (centres[:, None, None] - places[:, 1]) ** 2
+    weights = 1 / (squared + _REACH**2) ** 4
+    return (weights @ misses[near] / weights.sum(axis=2, keepdims=True)).astype(np.float32)
+
+
+def _bent(pixels: np.ndarray, parallax: np.ndarray) -> np.ndarray:
+    height, width = pixels.shape
+    across, down = cv2.resize(parallax, (width, height)).transpose(2, 0, 1)
+    rows, columns = np.indices(pixels.shape, np.float32)
+    return cv2.remap(
+        pixels, columns + across * width, rows + down * height, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE
+    )
 
 
 def _shrunk(pixels: np.ndarray, scale: float) -> np.ndarray:
@@ -132,7 +110,3 @@ def _to_unit(shape: tuple[int, ...]) -> np.ndarray:
     """From the pixels of a picture, whose centres are whole numbers, to shares of its width and height."""
     height, width = shape
     return np.array([[1 / width, 0, 0.5 / width], [0, 1 / height, 0.5 / height], [0, 0, 1]])
-
-
-def _xy(positions: np.ndarray) -> np.ndarray:
-    return np.stack([positions.real, positions.imag], axis=1)
