@@ -98,9 +98,9 @@ def test_a_prepared_dataset_is_audited_against_a_folder(leaky, tmp_path):
             mask = np.eye(*Image.open(path).size[::-1], dtype=np.uint8) * 255
             write_tree(leaky, {f"{split}/{path.stem}_mask.png": encode(mask)})
     segdata.prepare("folder", source=leaky, name="walls")
-    mine = write_tree(tmp_path / "test", {"deep/x.jpg": encode(np.rot90(wall(1)[20:, :130]), "JPEG")})
+    mine = write_tree(tmp_path / "train", {"deep/x.jpg": encode(np.rot90(wall(1)[20:, :130]), "JPEG")})
     result = segdata.audit(["walls", mine], leaked_ids="ids.txt", html="audit.html")
-    assert result["leaked"] == {"train": ["whole"], "test": ["own", "part"], f"{tmp_path.name}/test": ["x"]}
+    assert result["leaked"] == {"train": ["whole"], "test": ["own", "part"], f"{tmp_path.name}/train": ["x"]}
     assert (result["dataset"], result["paths"]) == ("walls", [str(mine)])
 
 

@@ -53,10 +53,10 @@ def seams(tiles):
 
 
 def test_one_false_match_does_not_join_two_mosaics():
-    first, second = mosaic(0), mosaic(1)
-    second[0][:, :2] = first[3][:, :-3:-1]
-    assert (3, 12) in links(first + second)
-    assert seams(first + second) == NEIGHBOURS | {(a + 12, b + 12) for a, b in NEIGHBOURS}
+    tiles = [tile for seed in range(5) for tile in mosaic(seed)]
+    tiles[12][:, :2] = tiles[3][:, :-3:-1]
+    assert (3, 12) in links(tiles)
+    assert seams(tiles) == {(a + start, b + start) for a, b in NEIGHBOURS for start in range(0, 60, 12)}
 
 
 def test_a_fragment_joins_its_mosaic_by_a_match_that_is_no_link():

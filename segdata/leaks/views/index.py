@@ -98,7 +98,7 @@ def _find_nearest(
     """Fills in `nearest` for the leaf. What one set of owners rules out stays ruled out for the next."""
     np.putmask(likeness, owners[:, None] == owners, -np.inf)
     best = likeness.argmax(axis=1)
-    found = owners[best] != owners
+    found = np.isfinite(likeness[np.arange(len(leaf)), best])
     points, neighbours = leaf[found], leaf[best[found]]
     nearest[points] = 2 * neighbours + (mirrored[points] != mirrored[neighbours])
 
