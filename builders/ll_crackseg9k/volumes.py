@@ -6,7 +6,7 @@ from segdata.builders.ll_crackseg9k.dataverse import BY_HAND, KNOWN_MD5, fetch_v
 from segdata.errors import DataError
 from segdata.files.checksums import checksum_of
 from segdata.files.entries import Entry
-from segdata.masks.reading import IMAGE_SUFFIXES
+from segdata.files.layouts import is_picture
 from segdata.preparing.pairing import by_id, pair
 from segdata.preparing.plan import Job
 from segdata.preparing.samples import Sample
@@ -64,7 +64,7 @@ def check_archives(job: Job, found: Volumes) -> None:
 
 def _recognise(entries: list[Entry]) -> Volumes:
     # By the nearest folder alone: Heads/ has the masks' names, and lies beside them in Final_Masks/.
-    images = [entry for entry in entries if entry.suffix in IMAGE_SUFFIXES]
+    images = [entry for entry in entries if is_picture(entry.suffix)]
     return Volumes(
         photos=[entry for entry in images if _folder(entry) in _VOLUME_OF_PHOTOS],
         masks=[entry for entry in images if _folder(entry) == "masks"],

@@ -21,8 +21,8 @@ from segdata.store.paths import CARD, DATA, MANIFEST_NAME, SHARD_NAME, dataset_f
 
 # A reader that began before a rebuild can go on for this long.
 RETIREMENT_SECONDS = 24 * 3600
-_PARTIAL_NAME = re.compile(r"\.[0-9a-f]{32}\.partial(\.\w+)?")
-_CACHE_NAME = re.compile(r"cache/[0-9a-f]{32}\.pixels(\.lock|\.partial)?")
+_PARTIAL_NAME = re.compile(r"(cache/)?\.[0-9a-f]{32}\.partial(\.\w+)?")
+_CACHE_NAME = re.compile(r"cache/[0-9a-f]{32}\.(pixels|scenes)(\.lock|\.partial)?")
 
 
 @contextmanager
