@@ -3,10 +3,13 @@
 import shutil
 
 import datasets
+import numpy as np
 import pytest
 
 import segdata
 from segdata.builders.parkseg12k import Parkseg12k
+from segdata.geo.geotiff import encode_geotiff
+from segdata.geo.grid import Grid, Transform
 from segdata.store.paths import home
 from tests.conftest import ROOT
 from tests.making import crack_files, write_tree
@@ -41,3 +44,44 @@ def test_a_split_file(tmp_path):
         "parkseg12k", source=standin.source, name="lots", split_file=FORMAT_1 / "split.json", **standin.prepare_options
     )
     assert set(segdata.load("lots", split="test")["city"]) == {"Fairlea", "Glenrock"}
+
+
+@pytest.fixture
+def store():
+    shutil.copytree(FORMAT_1 / "prepared", home() / "prepared")
+
+
+def test_a_store_of_class_masks_keeps_its_ignored_pixels_and_its_result(store, tmp_path):
+    assert segdata.validate("shapes")["ok"]
+    for row in segdata.load("shapes", split="validation"):
+        # Wrong only where the reference is ignored.
+        segdata.save_prediction(np.tile([0, row["label"], row["label"], 2], (4, 1)), tmp_path / f"{row['id']}.png")
+    assert segdata.score(tmp_path, "shapes", metric="semantic_eval")["miou"] == 1
+    assert segdata.compare(FORMAT_1 / "shapes-result.json", tmp_path, "shapes")["miou"]["b"] == 1
+    assert next(iter(segdata.BatchReader("shapes", split="validation")))["mask"][0, 0, 3] == 1000
+    segdata.show("shapes", tmp_path / "page.html")
+
+
+def released_tiles():
+    files = {}
+    for number, city in enumerate(["Ames", "Bend", "Cary", "Dover", "Erie"]):
+        grid = Grid(16, 16, "EPSG:32616", Transform(1, 0, 300_000 + 40_000 * number, 0, -1, 4.4e6))
+        pixels = np.full((16, 16, 4), (10, 20, 30, 40 + number), np.uint8)
+        files[f"{city}/images/t{number}.tif"] = encode_geotiff(pixels, grid)
+        files[f"{city}/masks/t{number}.tif"] = encode_geotiff(np.tri(16, k=number, dtype=np.uint8), grid)
+    return files
+
+
+def test_a_store_of_tiles_keeps_its_bands_its_result_and_its_split_when_it_is_prepared_again(store, tmp_path):
+    def split():
+        return {name: list(rows["id"]) for name, rows in segdata.load("lots").items()}
+
+    before, source = split(), write_tree(tmp_path, released_tiles())
+    assert next(iter(segdata.BatchReader("lots")))["image"].shape[-1] == 4
+    assert segdata.save_split("lots", "split.json")["rows"] == {"train": 2, "validation": 1, "test": 2}
+    assert "shared_city" in segdata.audit("lots")["counts"]
+    segdata.export("lots", "exported")
+    assert segdata.prepare("lots", source=source)["status"] == "prepared"
+    assert split() == before
+    masks = list(source.glob("*/masks"))
+    assert segdata.compare(FORMAT_1 / "lots-result.json", masks, "lots")["miou"]["difference"] == 0

@@ -118,7 +118,7 @@ def _from_boundaries(path: Path, bboxes: Mapping[str, Sequence[float] | None]) -
     import shapely
 
     from segdata.geo.crs import LONLAT, reproject
-    from segdata.geo.tracing import repaired
+    from segdata.geo.shapes import repaired
     from segdata.geo.vectors import read_features
 
     outlines = read_features(path).of_dimension(2)
