@@ -59,13 +59,14 @@ class ScoreGroup(ABC):
                 return {"predicted_share": totals[:, 0] / totals[:, 1]}
     """
 
-    NAME: ClassVar[str] = ""
+    # The name of its entry point. A group that only a metric lists may go without, and is named after its class.
+    NAME: ClassVar[str]
     # A new version for any change to a definition.
     VERSION: ClassVar[int] = 1
     # The kind of metric that the group can be added to, and the names of the only metrics that it fits, if not all.
     MASKS: ClassVar[MaskKind]
     METRICS: ClassVar[tuple[str, ...]] = ()
-    # The title of each score, by its key. These scores are fractions, higher is better, and each gets an interval.
+    # The title of each score, by its key. Each gets an interval, is shown in percent, and is better when higher.
     TITLES: ClassVar[dict[str, str]]
     # The keys that are means over classes, which small samples bias. See `units_per_class`.
     CLASS_MEANS: ClassVar[tuple[str, ...]] = ()
@@ -73,6 +74,9 @@ class ScoreGroup(ABC):
     OPTIONS: ClassVar[type] = NoOptions
     # Defaults for the metric's options that asking for this group implies.
     IMPLIES: ClassVar[dict[str, Any]] = {}
+
+    def __init_subclass__(cls) -> None:
+        cls.NAME = vars(cls).get("NAME", cls.__name__)
 
     def __init__(self, metric: Any, **options: Any) -> None:
         self.metric = metric

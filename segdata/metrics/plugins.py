@@ -4,7 +4,7 @@ from functools import cache
 from importlib.metadata import EntryPoints, entry_points
 from typing import Any
 
-from segdata.errors import require_choice
+from segdata.errors import UsageError, require_choice
 from segdata.metrics.groups import MaskKind, ScoreGroup
 
 SCORES = "segdata.scores"
@@ -21,7 +21,11 @@ def load_plugin(group: str, kind: str, name: str) -> Any:
     if name not in installed(group).names:
         installed.cache_clear()  # it may have been installed since
         require_choice(kind, name, sorted(installed(group).names))
-    return installed(group)[name].load()
+    found = installed(group)[name].load()
+    # A result records the class's name, and is opened again by it.
+    if getattr(found, "NAME", None) != name:
+        raise UsageError(f"The {kind} {name!r} is installed wrongly: its class must have NAME = {name!r}.")
+    return found
 
 
 def find_score_group(name: str) -> type[ScoreGroup]:

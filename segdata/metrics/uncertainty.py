@@ -47,8 +47,8 @@ def intervals(units: Units, baseline: Units | None = None, resamples: int = RESA
             if units.group.CLASS_MEANS:
                 observed = measure(np.ones((1, units.count)))[:, 0]
                 widened = _for_class_means(ends, np.nanmean(drawn, axis=1), observed, units)
+                widened = np.clip(widened, 0 if baseline is None else -1, 1)
                 ends = np.where(np.isin(keys, units.group.CLASS_MEANS), widened, ends)
-    ends = np.clip(ends, 0 if baseline is None else -1, 1)
     return {key: [plain_number(low), plain_number(high)] for key, low, high in zip(keys, *ends, strict=True)}
 
 

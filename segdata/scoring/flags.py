@@ -19,7 +19,7 @@ def metric_flags(given: Mapping[str, Any]) -> dict[str, type]:
     for name in _metrics_meant(given):
         metric = find_metric(name)
         options[f"Options of {name}"] = metric.OPTIONS
-        options |= {f"Options of {name}: {group.__name__}": group.OPTIONS for group in metric.SCORES}
+        options |= {f"Options of {name}: {group.NAME}": group.OPTIONS for group in metric.SCORES}
         # Only when they may be needed, as every installed group is imported to find them.
         if "scores" in given or "help" in given:
             options |= {

@@ -1,10 +1,15 @@
 """Seeded simulations with a known truth: the scores of a very large sample from the same population."""
 
+from dataclasses import replace
+from typing import ClassVar
+
 import numpy as np
 import pytest
 from scipy import stats
 
 from segdata.metrics import uncertainty
+from segdata.metrics.groups import ScoreGroup
+from segdata.metrics.pairs import count_pair, read_reference
 from segdata.metrics.registry import find_metric
 from segdata.metrics.rows import EpisodeTag, Provenance, Row
 from segdata.metrics.summary import summarize
@@ -114,8 +119,9 @@ def test_class_means_are_calibrated_where_resamples_lose_classes(images, classes
 
 def test_under_20_units_give_their_range_and_say_why():
     [rows] = binary_rows(np.random.default_rng(0), 19, most_images=5)
-    for row in rows:
-        row.group = row.unit
+    mask = np.eye(2, dtype=bool)
+    counted = count_pair(CRACKS, mask, read_reference(CRACKS, mask, {}, "reference"), "prediction")
+    rows = [replace(counted, counts=row.counts, id=row.id, group=row.unit, unit=row.unit) for row in rows]
     result = summarize(CRACKS, Provenance(group="city", unit="city"), rows, intervals=True).result
     by_city = [scores["fb_iou"] for scores in result["per_city"].values()]
     assert result["intervals"]["fb_iou"] == pytest.approx([min(by_city), max(by_city)])
@@ -126,3 +132,15 @@ def test_under_20_units_give_their_range_and_say_why():
 def test_the_tails_are_those_of_the_expanded_percentile_interval(units):
     wanted = stats.norm.cdf(stats.t.ppf(0.025, units - 1) * (units / (units - 1)) ** 0.5)
     assert uncertainty._tail(np.ones(units)) == pytest.approx(wanted)
+
+
+def test_a_score_below_zero_keeps_its_interval():
+    class Correlation(ScoreGroup):
+        TITLES: ClassVar = {"correlation": "Correlation"}
+
+        def scores(self, totals, whole):
+            return {"correlation": totals[:, 0] / totals[:, 1]}
+
+    rows = [Row(None, 0, extra_counts={"Correlation": [-n, 40]}) for n in range(30)]
+    low, high = uncertainty.intervals(Units(Correlation(CRACKS), rows))["correlation"]
+    assert low < -14.5 / 40 < high < 0

@@ -105,7 +105,7 @@ def test_extra_files_are_counted_and_clutter_is_not(perfect, cli):
     )
     result = segdata.score(perfect, "tiny")
     assert (result["miou"], result["extra_files"]) == (1, 2)
-    assert "match no reference: 2" in cli("score", perfect, "--dataset", "tiny").out
+    assert "1 file(s) named after no id" in cli("score", perfect, "--dataset", "tiny").out
 
 
 def test_a_subset_file_as_people_save_it(perfect, tmp_path):
