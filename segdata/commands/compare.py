@@ -54,6 +54,8 @@ def compare(
     exclude: Paths | None = None,
     pattern: str | None = None,
     reference_pattern: str | None = None,
+    label_field: str | None = None,
+    clip: bool = False,
     resize: Literal["nearest", "bilinear"] | None = None,
     format: Format | None = None,
     workers: int | None = None,
@@ -78,6 +80,9 @@ def compare(
         exclude: Leave out these ids, or the ids in this file, as `segdata audit` writes it.
         pattern: How the predictions' names hold their ids, such as '{id}_pred'. One shared affix is found unaided.
         reference_pattern: As --pattern, for the references.
+        label_field: For references that are polygons: the attribute that holds their class, FIELD=CLASS for one
+            class, or none to take all as one.
+        clip: For references that are polygons: leave out those that lie outside the predictions.
         resize: Let in predictions of another size. Bilinear is for soft ones.
         format: Print a table for a paper. In Python, its text is under "table".
         workers: The number of threads. By default, one for each core.
@@ -104,6 +109,8 @@ def compare(
         metric=metric,
         pattern=pattern,
         reference_pattern=reference_pattern,
+        label_field=label_field,
+        clip=clip,
     )
     options |= {"scores": scores, "resize": resize}
     sharing = Workers(workers, scheduler)

@@ -55,6 +55,8 @@ def score(
     exclude: Paths | None = None,
     pattern: str | None = None,
     reference_pattern: str | None = None,
+    label_field: str | None = None,
+    clip: bool = False,
     resize: Literal["nearest", "bilinear"] | None = None,
     intervals: bool = True,
     out: PathLike | None = None,
@@ -72,17 +74,22 @@ def score(
 
     Args:
         predictions: Folders or archives of masks named after their ids, or one result that was saved with --out.
+            GeoTIFFs on another tiling, such as a whole scene, are laid on the references by their coordinates.
         dataset: The prepared dataset to score against.
         config: The dataset's config, if not its default.
         split: The dataset's split, if not the one that it is usually scored on.
         episodes: A file from `segdata episodes`. The predictions are then named after the episodes' ids.
-        references: Folders or archives of true masks, in place of a dataset. This needs --metric.
+        references: Folders or archives of true masks, or vector files of polygons, in place of a dataset. This
+            needs --metric.
         metric: The metric's name. By default, the dataset's own.
         scores: Further groups of scores, such as thresholds, centerline, objects or boundary.
         subset: Score only these ids, or the ids in this file. The result is marked incomplete.
         exclude: Leave out these ids, or the ids in this file, as `segdata audit` writes it.
         pattern: How the predictions' names hold their ids, such as '{id}_pred'. One shared affix is found unaided.
         reference_pattern: As --pattern, for the references.
+        label_field: For references that are polygons: the attribute that holds their class, FIELD=CLASS for one
+            class, or none to take all as one.
+        clip: For references that are polygons: leave out those that lie outside the predictions.
         resize: Let in predictions of another size. Bilinear is for soft ones.
         intervals: Give 95% intervals.
         out: Save the result with its counts, for `segdata compare` and `segdata table`.
@@ -116,6 +123,8 @@ def score(
         metric=metric,
         pattern=pattern,
         reference_pattern=reference_pattern,
+        label_field=label_field,
+        clip=clip,
     )
     options |= {"scores": scores, "resize": resize}
     outputs = {"out": out, "html": html}

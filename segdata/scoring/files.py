@@ -1,7 +1,7 @@
 """Pairing files of predictions with their references, and counting them on the workers."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,20 +9,20 @@ from segdata.common.workers import Workers
 from segdata.errors import DataError, about, listing
 from segdata.files.entries import Entry
 from segdata.files.layouts import FilesById
-from segdata.masks.reading import read_mask
+from segdata.masks.reading import Mask, read_mask
 from segdata.metrics.base import Metric
 from segdata.metrics.pairs import ReadReference, count_pair, read_reference
 from segdata.metrics.rows import EpisodeTag, Row
 from segdata.sampling.episode_masks import EpisodeMasks
 from segdata.scoring.faults import Fault, describe_faults
-from segdata.scoring.references import Reference, References
+from segdata.scoring.references import LazyMask, Reference, References
 
 
 class _Task(NamedTuple):
     """One reference, with its prediction or those of its episodes."""
 
     reference: Reference
-    predictions: list[tuple[Entry, EpisodeTag | None]]
+    predictions: list[tuple[Entry | LazyMask, EpisodeTag | None]]
 
 
 @dataclass(frozen=True)
@@ -34,8 +34,8 @@ class FileCounter:
 
     def read(self, reference: Reference, target: int | None) -> ReadReference:
         """The reference as the metric reads it. For an episode, `target` is the class that is looked for."""
-        source = reference.mask
-        name = source.path if isinstance(source, Entry) else f"The reference {reference.id}"
+        name = f"The reference {reference.id}" if isinstance(reference.mask, bytes) else reference.mask.path
+        source = loaded(reference.mask)
         if self.episode_masks is None:
             return read_reference(self.metric, source, reference.columns, name)
         with about(name):
@@ -50,7 +50,7 @@ class FileCounter:
             try:
                 if target not in by_target:
                     by_target[target] = self.read(reference, target)
-                row = count_pair(self.metric, entry, by_target[target], entry.path)
+                row = count_pair(self.metric, loaded(entry), by_target[target], entry.path)
             except DataError as error:
                 faults.append(Fault(str(error.file), error.cause, str(error.file).rpartition("/")[2]))
                 continue
@@ -60,13 +60,23 @@ class FileCounter:
         return rows, faults
 
 
-def count_files(metric: Metric, references: References, found: FilesById, workers: Workers) -> list[Row]:
-    """A row for each prediction. If any is missing, doubled or unreadable, one error lists them all."""
+def loaded(source: bytes | Entry | LazyMask) -> bytes | Entry | Mask:
+    """In a form that `read_mask` takes."""
+    if isinstance(source, bytes | Entry):
+        return source
+    with about(source.path):
+        return source.load()
+
+
+def count_files(
+    metric: Metric, references: References, files: Mapping[str, Entry | LazyMask], unpaired: list[str], workers: Workers
+) -> list[Row]:
+    """A row for each prediction. One error lists those that are unreadable, after the messages in `unpaired`."""
 
     def tasks() -> Iterator[_Task]:
         for reference in references:
             tags = {tag.id if tag else reference.id: tag for tag in references.wanted[reference.id]}
-            if predictions := [(found.files[key], tag) for key, tag in tags.items() if key in found.files]:
+            if predictions := [(files[key], tag) for key, tag in tags.items() if key in files]:
                 yield _Task(reference, predictions)
 
     rows: list[Row] = []
@@ -75,7 +85,7 @@ def count_files(metric: Metric, references: References, found: FilesById, worker
     for counted, refused in workers.map(counter, tasks(), "Scoring", len(references.wanted), chunk=16):
         rows += counted
         faults += refused
-    messages = _pairing_faults(found, len(references.keys()))
+    messages = list(unpaired)
     if faults := list(dict.fromkeys(faults)):  # a reference's fault is met once for each of its episodes
         messages.append(f"{len(faults):,} files cannot be scored:{describe_faults(faults)}")
     if messages:
@@ -83,7 +93,8 @@ def count_files(metric: Metric, references: References, found: FilesById, worker
     return rows
 
 
-def _pairing_faults(found: FilesById, wanted: int) -> list[str]:
+def pairing_faults(found: FilesById, wanted: int) -> list[str]:
+    """What to say of the predictions that are missing or doubled."""
     messages = []
     if found.missing:
         names = listing(f"{found.pattern.replace('{id}', key)}.png" for key in found.missing)

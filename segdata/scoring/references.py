@@ -3,13 +3,14 @@
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from segdata.errors import DataError, UsageError, listing
 from segdata.files.entries import Entry
 from segdata.files.layouts import FilesById, is_mask_file, listed_ids
 from segdata.files.text import parse_lines
 from segdata.files.tree import read_file
+from segdata.masks.mask import Mask
 from segdata.metrics.pairs import GRID_COLUMNS
 from segdata.metrics.provenance import provenance_of
 from segdata.metrics.registry import find_metric
@@ -22,11 +23,20 @@ from segdata.scoring.prepared import open_for_scoring, options_for_dataset
 from segdata.store.reading import Prepared
 
 
+class LazyMask(Protocol):
+    """A mask that is cut from a scene or burnt from polygons, on a worker. `path` names it in messages."""
+
+    @property
+    def path(self) -> str: ...
+
+    def load(self) -> Mask: ...
+
+
 class Reference(NamedTuple):
     """One image's true mask, not yet decoded, with what its dataset's row says of it."""
 
     id: str
-    mask: bytes | Entry
+    mask: bytes | Entry | LazyMask
     group: str | None = None
     unit: str | None = None
     columns: Mapping[str, Any] = {}
@@ -68,6 +78,19 @@ class References:
             return self
         provenance = replace(self.provenance, complete=False)
         return replace(self, provenance=provenance, wanted={id_: self.wanted[id_] for id_ in sorted(ids)})
+
+
+class Paired(NamedTuple):
+    """A run whose predictions were laid on its references by their coordinates."""
+
+    references: References
+    predictions: Mapping[str, LazyMask]
+    # The files that the predictions come from.
+    files: list[Entry]
+    # For the result.
+    notes: list[str]
+    caveats: list[str]
+    system: dict[str, Any]
 
 
 def chosen_ids(known: Collection[str], subset: Any, exclude: Any, *, is_partial: bool = False) -> set[str]:

@@ -18,9 +18,10 @@ from segdata.metrics.registry import find_metric
 from segdata.metrics.rows import Row, grouped
 from segdata.metrics.summary import Scored, summarize
 from segdata.options import PathLike, Paths, flag
-from segdata.scoring.files import FileCounter, count_files
+from segdata.scoring.files import FileCounter, count_files, loaded, pairing_faults
+from segdata.scoring.ground import may_need_ground, vector_references
 from segdata.scoring.outputs import option_files, paths_among
-from segdata.scoring.references import References, from_episodes, from_files, from_split
+from segdata.scoring.references import LazyMask, References, from_episodes, from_files, from_split
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,8 @@ class Request:
     metric: str | None = None
     pattern: str | None = None
     reference_pattern: str | None = None
+    label_field: str | None = None
+    clip: bool = False
 
     def listed_files(self) -> list[PathLike]:
         """The files of episodes and of ids that it names."""
@@ -50,7 +53,7 @@ class Run:
     scored: Scored
     references: References
     # The prediction's file, by id or episode id.
-    files: dict[str, Entry]
+    files: Mapping[str, Entry | LazyMask]
 
     def pairs(self, rows: Sequence[Row]) -> dict[str, Pair]:
         """The masks of some rows, read again, by the row's key."""
@@ -60,7 +63,7 @@ class Run:
         for reference in self.references:
             for row in by_id.get(reference.id, []):
                 read = counter.read(reference, row.episode.target if row.episode else None)
-                pairs[str(row.key)] = read_pair(counter.metric, self.files[str(row.key)], read)
+                pairs[str(row.key)] = read_pair(counter.metric, loaded(self.files[str(row.key)]), read)
         return pairs
 
 
@@ -84,11 +87,16 @@ def score_files(
     inputs: list[PathLike | Entry] = [*sources.paths, *sources.files, *request.listed_files()]
     # Before a dataset is prepared for its first use, which may take long.
     check_outputs(outputs or {}, inputs)
-    if request.references is not None:
-        reference_sources = stack.enter_context(Sources(request.references))
+    reference_sources = None if request.references is None else stack.enter_context(Sources(request.references))
+    vectors = vector_references(reference_sources, sources, request.pattern, request.label_field, request.clip)
+    if reference_sources is not None:
         inputs += [*reference_sources.paths, *reference_sources.files]
-        masks = masks_by_id(
-            reference_sources, request.reference_pattern, predictions=sources, prediction_pattern=request.pattern
+        masks = (
+            vectors.found
+            if vectors
+            else masks_by_id(
+                reference_sources, request.reference_pattern, predictions=sources, prediction_pattern=request.pattern
+            )
         )
         everything = from_files(masks, str(request.metric))
     elif request.episodes is not None:
@@ -110,9 +118,27 @@ def score_files(
     metric = kind(**given | beside)
 
     found = find_by_id(sources, references.keys(), request.pattern, references=references.found.files.values())
-    scored = summarize(metric, references.provenance, count_files(metric, references, found, workers), intervals)
+    paired = None
+    if vectors is not None:
+        paired = vectors.pair(stack, references, found, metric)
+    elif may_need_ground(references, found):
+        from segdata.scoring.ground_masks import pair_by_ground
+
+        paired = pair_by_ground(stack, references, everything.wanted, found, sources, request.pattern)
+
+    files: Mapping[str, Entry | LazyMask] = found.files
+    unpaired = pairing_faults(found, len(references.keys()))
+    if paired is not None:
+        references, files, unpaired = paired.references, paired.predictions, []
+        accounted_for = [*accounted_for, *paired.files]
+    rows = count_files(metric, references, files, unpaired, workers)
+    scored = summarize(metric, references.provenance, rows, intervals)
     scored.result |= _how_files_were_read(found, everything, accounted_for)
-    return Run(scored, references, found.files)
+    if paired is not None:
+        scored.result["notes"] += paired.notes
+        scored.result["caveats"] += paired.caveats
+        scored.result["system"] |= paired.system
+    return Run(scored, references, files)
 
 
 def _how_files_were_read(found: FilesById, references: References, accounted_for: list[Entry]) -> dict[str, Any]:

@@ -1,0 +1,69 @@
+"""Scoring by coordinates, where names cannot pair predictions with references.
+
+This decides whether a run needs it, and imports the geographic libraries only if it may. The work is done in
+`ground_masks`, for masks on another tiling, and in `ground_labels`, for polygons.
+"""
+
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from segdata.common.limits import MAX_PIXELS
+from segdata.errors import DataError, UsageError
+from segdata.files.layouts import VECTOR_SUFFIXES, FilesById, is_mask_file
+from segdata.files.tree import Sources
+from segdata.geo.grid import Grid, may_be_placed
+from segdata.scoring.references import References
+
+if TYPE_CHECKING:
+    from segdata.scoring.ground_labels import VectorReferences
+
+
+def vector_references(
+    references: Sources | None, predictions: Sources, pattern: str | None, label_field: str | None, clip: bool
+) -> "VectorReferences | None":
+    """The references, if they are polygons. Where there are masks too, those count unless an option says otherwise."""
+    predicted = {entry.path for entry in predictions.files}
+    files = references.files if references else []
+    vectors = [entry for entry in files if entry.suffix in VECTOR_SUFFIXES]
+    has_masks = any(is_mask_file(entry.suffix) and entry.path not in predicted for entry in files)
+    is_asked_for = label_field is not None or clip
+    if is_asked_for and not vectors:
+        raise UsageError("--label-field and --clip go with --references that are polygons.")
+    # One folder may hold both sides' masks, with a stray JSON file among them.
+    is_shared = references is not None and references.paths == predictions.paths
+    if not vectors or ((has_masks or is_shared) and not is_asked_for):
+        return None
+    from segdata.scoring.ground_labels import VectorReferences
+
+    return VectorReferences(vectors, predictions, pattern, label_field, clip)
+
+
+def may_need_ground(references: References, found: FilesById) -> bool:
+    """Whether names leave some reference without a prediction that can be laid straight on it."""
+    if found.doubled or references.episode_masks is not None:
+        return False
+    if found.missing:
+        return any(map(may_be_placed, found.unmatched))
+    masks = references.found.files
+    # Opening every file would double the time for small tiles, so the largest on each side stand for the rest.
+    largest = {max(found.files, key=lambda id_: side[id_].size) for side in (found.files, masks)} if masks else set()
+    for id_ in largest:
+        if may_be_placed(found.files[id_]) and may_be_placed(masks[id_]):
+            from segdata.geo.rasters import grid_of
+
+            with suppress(DataError):  # counting reports it, with every other fault
+                if _needs_windows(grid_of(found.files[id_]), grid_of(masks[id_])):
+                    return True
+    return False
+
+
+def _needs_windows(prediction: Grid, reference: Grid) -> bool:
+    """Whether either is too large to read whole, or the prediction reaches beyond its reference on some side."""
+    if max(prediction.width * prediction.height, reference.width * reference.height) > MAX_PIXELS:
+        return True
+    if prediction.crs is None or reference.crs is None:
+        return False
+    reach = np.ptp(reference.pixels_of(prediction, prediction.corners()), axis=0)
+    return bool((reach > [reference.width + 0.5, reference.height + 0.5]).any())

@@ -1,0 +1,125 @@
+"""Polygons as references. They are burnt on each prediction's own grid."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+
+import numpy as np
+
+from segdata.errors import DataError, UsageError, listing
+from segdata.files.entries import Entry
+from segdata.files.layouts import FilesById, find_by_id, masks_by_id
+from segdata.files.tree import Sources
+from segdata.geo.grid import Grid, may_be_placed
+from segdata.geo.rasters import grid_of
+from segdata.geo.vectors import read_features
+from segdata.maps.layers import PolygonLabels, PolygonLayer
+from segdata.maps.mosaics import BurntLabels, Mosaic, PlacedMask
+from segdata.maps.polygon_classes import UNLABELLED, Burning, choose_burning
+from segdata.masks.labels import Labels
+from segdata.metrics.base import Metric
+from segdata.scoring.files import pairing_faults
+from segdata.scoring.ground_masks import window_caveats, windows_of
+from segdata.scoring.references import Paired, Reference, References
+
+
+class VectorReferences:
+    """Files that are named after predictions go with those. Otherwise all of them go with every prediction."""
+
+    def __init__(
+        self, files: list[Entry], predictions: Sources, pattern: str | None, field: str | None, clip: bool
+    ) -> None:
+        """The last three are options of `score`."""
+        self._field, self._clip = field, clip
+        by_stem = defaultdict(list)
+        for entry in files:
+            by_stem[entry.stem].append(entry)
+        self._files: dict[str, list[Entry]] = by_stem
+        self._by_name = bool(find_by_id(predictions, by_stem, pattern).files)
+        if not self._by_name:
+            self._files = dict.fromkeys(
+                masks_by_id(predictions, pattern, role="prediction", option="--pattern").files, files
+            )
+        # In the form that files of masks have, so that ids are chosen and predictions found in the same way.
+        self.found = FilesById({id_: entries[0] for id_, entries in self._files.items()})
+
+    def pair(self, stack: ExitStack, references: References, found: FilesById, metric: Metric) -> Paired:
+        """Temporary files last until `stack` closes."""
+        if faults := pairing_faults(found, len(references.wanted)):
+            raise DataError("\n".join(faults))
+        grids = {id_: _placed_grid(found.files[id_]) for id_ in references.wanted}
+        files = {entry.path: entry for id_ in grids for entry in self._files[id_]}
+        notes: list[str] = []
+        burning = _choose_burning(list(files.values()), self._field, metric, notes)
+        labels = {
+            path: PolygonLabels(read_features(entry), burning.attribute, burning.values, burning.background)
+            for path, entry in files.items()
+        }
+        layers = {id_: [labels[entry.path].on(grid) for entry in self._files[id_]] for id_, grid in grids.items()}
+        is_part = not self._by_name and len(grids) < len(self._files)
+        notes += _check_cover(labels, {id_: self._files[id_] for id_ in grids}, layers, self._clip or is_part)
+
+        burnt, predictions = {}, {}
+        for id_, grid in grids.items():
+            windows, layer = windows_of(id_, grid), PolygonLayer.joined(layers[id_])
+            prediction = PlacedMask(found.files[id_], grid)
+            if len(windows) > 1:
+                prediction = prediction.tiled(stack)
+            for key, window in windows.items():
+                burnt[key] = BurntLabels(self._files[id_][0].path, layer.within(window), window)
+                predictions[key] = Mosaic(found.files[id_].path, [prediction], grid, window)
+
+        def read_all() -> Iterator[Reference]:
+            return (Reference(key, mask) for key, mask in burnt.items())
+
+        return Paired(
+            references=replace(references, wanted={key: [None] for key in burnt}, read_all=read_all),
+            predictions=predictions,
+            files=[found.files[id_] for id_ in grids],
+            notes=notes,
+            caveats=window_caveats(len(grids), len(burnt)),
+            system={},
+        )
+
+
+def _placed_grid(prediction: Entry) -> Grid:
+    if not may_be_placed(prediction) or (grid := grid_of(prediction)).crs is None:
+        raise DataError("has no coordinates, so polygons cannot be placed on it. Give a GeoTIFF.", prediction.path)
+    return grid
+
+
+def _choose_burning(files: Sequence[Entry], field: str | None, metric: Metric, notes: list[str]) -> Burning:
+    labels = Labels.binary() if metric.MASKS == "binary" else getattr(metric, "labels", None)
+    needs_classes = field is None and labels is not None and len(labels) > 2
+    if needs_classes and any(PolygonLabels(read_features(entry)).values is None for entry in files):
+        raise UsageError("Say which attribute of the polygons holds their class, with --label-field.")
+    burning = choose_burning(files, field, labels, notes.append)
+    if burning.background == UNLABELLED:
+        notes.append("The labels have no background, so the ground outside the polygons is not scored.")
+    return burning
+
+
+def _check_cover(
+    labels: Mapping[str, PolygonLabels],
+    files: Mapping[str, list[Entry]],
+    layers: Mapping[str, list[PolygonLayer]],
+    clip: bool,
+) -> list[str]:
+    """Polygons have no extent but their own, so one that no prediction reaches is ground that is not covered."""
+    reached = {path: np.zeros(len(each.features.geometries), bool) for path, each in labels.items()}
+    for id_, entries in files.items():
+        for entry, layer in zip(entries, layers[id_], strict=True):
+            reached[entry.path][layer.reached()] = True
+    outside = {path: np.count_nonzero(~each) for path, each in reached.items() if not each.all()}
+    if not outside:
+        return []
+    if not any(each.any() for each in reached.values()):
+        raise DataError(f"No polygon lies on the predictions' ground. Check the CRS of each:{listing(outside)}")
+    if not clip:
+        counts = listing(f"{count:,} of {len(reached[path]):,} in {path}" for path, count in outside.items())
+        raise DataError(
+            f"Some polygons lie on ground that the predictions do not cover:{counts}\n"
+            "Predict that ground too, or give --clip to score only the ground that was predicted."
+        )
+    return [f"{sum(outside.values()):,} polygons lie outside the predictions, and were left out."]
