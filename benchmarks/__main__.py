@@ -1,7 +1,9 @@
-"""Run the suites on generated data, and print a Markdown table. Exits 1 if a target is missed."""
+"""Time segdata beside its peers, and print a Markdown table. Exits 1 if a target is missed."""
 
 import argparse
 import contextlib
+import dataclasses
+import json
 import os
 import sys
 import tempfile
@@ -9,28 +11,43 @@ import warnings
 from importlib import import_module
 from pathlib import Path
 
-from benchmarks.harness import SIZES, Bench
+from benchmarks.harness import HEADER, SIZES, Bench, Row
 
+# A suite is a module with `run(bench)`.
 SUITES = [path.stem for path in sorted(Path(__file__).parent.glob("[a-z]*.py")) if "\ndef run(" in path.read_text()]
 
-parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-parser.add_argument("--suites", nargs="+", choices=SUITES, default=SUITES)
-parser.add_argument("--sizes", nargs="+", choices=SIZES, default=SIZES)
-chosen = parser.parse_args()
-warnings.simplefilter("ignore")
-missed = 0
-with tempfile.TemporaryDirectory(prefix="segdata-bench-") as caches:
-    os.environ.update(HF_HOME=caches, HF_HUB_OFFLINE="1", HF_DATASETS_DISABLE_PROGRESS_BARS="1")
-    print("| task | items | seconds | peak MB | peer | peer's seconds | times as fast | target |")
-    print("|---|--:|--:|--:|---|--:|--:|---|")
-    for suite in chosen.suites:
+
+def run_suite(suite: str, size: str, caches: str) -> list[Row]:
+    with tempfile.TemporaryDirectory(dir=caches) as scratch:
+        os.environ["SEGDATA_HOME"] = f"{scratch}/home"
+        bench = Bench(size, Path(scratch, "work"))
+        bench.folder.mkdir()
         run = import_module(f"benchmarks.{suite}").run
-        for size in chosen.sizes:
-            with tempfile.TemporaryDirectory(dir=caches) as scratch:
-                os.environ["SEGDATA_HOME"] = f"{scratch}/home"
-                bench = Bench(size, Path(scratch, "work"))
-                bench.folder.mkdir()
-                with contextlib.chdir(bench.folder):
-                    run(bench)
-                missed += bench.missed
-sys.exit(bool(missed))
+        with contextlib.chdir(bench.folder):
+            run(bench)
+    return bench.rows
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("--suites", nargs="+", choices=SUITES, default=SUITES)
+    parser.add_argument("--sizes", nargs="+", choices=SIZES, default=["real"])
+    parser.add_argument("--save", type=Path, help="add the rows to this file, for `python -m benchmarks.page`")
+    chosen = parser.parse_args()
+    warnings.simplefilter("ignore")
+    has_missed = False
+    with tempfile.TemporaryDirectory(prefix="segdata-bench-") as caches:
+        os.environ.update(HF_HOME=caches, HF_HUB_OFFLINE="1", HF_DATASETS_DISABLE_PROGRESS_BARS="1")
+        print(HEADER)
+        for suite in chosen.suites:
+            for size in chosen.sizes:
+                rows = run_suite(suite, size, caches)
+                has_missed |= not all(met for row in rows for met in row.targets.values())
+                if chosen.save:
+                    with chosen.save.open("a") as file:
+                        file.writelines(json.dumps(dataclasses.asdict(row)) + "\n" for row in rows)
+    return int(has_missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

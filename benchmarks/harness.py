@@ -29,13 +29,40 @@ class Timing(NamedTuple):
     peak_bytes: int | None = None
 
 
+HEADER = """\
+| task | items | seconds | peak MB | peer | peer's seconds | times as fast | target |
+|---|--:|--:|--:|---|--:|--:|---|"""
+
+
+@dataclass
+class Row:
+    task: str
+    size: str
+    items: int
+    seconds: float
+    megabytes: float | None
+    peer: str
+    peer_seconds: float | None = None
+    # Whether each target was met.
+    targets: dict[str, bool] = field(default_factory=dict)
+
+    @property
+    def ratio(self) -> float:
+        return (self.peer_seconds or 0) / self.seconds
+
+    def as_markdown(self) -> str:
+        cells = [self.task, f"{self.items:,}", f"{self.seconds:.3g}", f"{self.megabytes:.0f}" if self.megabytes else ""]
+        cells += [self.peer, f"{self.peer_seconds:.3g}", f"{self.ratio:.2f}"] if self.peer_seconds else ["", "", ""]
+        cells.append(", ".join(f"{target} {'met' if met else 'MISSED'}" for target, met in self.targets.items()))
+        return f"| {' | '.join(cells)} |"
+
+
 @dataclass
 class Bench:
     size: str
     # Empty, deleted afterwards, and the working folder. SEGDATA_HOME and HF_HOME lie elsewhere.
     folder: Path
-    lines: list[list[str]] = field(default_factory=list)
-    missed: int = 0
+    rows: list[Row] = field(default_factory=list)
 
     @property
     def data(self) -> Path:
@@ -92,19 +119,18 @@ class Bench:
         under_seconds: float | None = None,
         under_mb: float | None = None,
     ) -> None:
-        """One line. `at_least` is the wanted ratio of the peer's time to ours. Targets are for the real size."""
-        ratio = peer.seconds / ours.seconds if peer else 0.0
-        megabytes = (ours.peak_bytes or 0) / 1e6
-        targets = [(f"{at_least:.2g}x", ratio >= at_least)] if at_least else []
-        targets += [(f"{under_seconds:g} s", ours.seconds < under_seconds)] if under_seconds else []
-        targets += [(f"{under_mb:g} MB", megabytes < under_mb)] if under_mb else []
-        judged = targets if self.size == "real" else []
-        self.missed += sum(not met for _, met in judged)
-        line = [task, f"{count:,}", f"{ours.seconds:.3g}", f"{megabytes:.0f}" if megabytes else ""]
-        line += [peer_name, f"{peer.seconds:.3g}", f"{ratio:.2f}"] if peer else ["", "", ""]
-        line.append(", ".join(f"{target} {'met' if met else 'MISSED'}" for target, met in judged))
-        self.lines.append(line)
-        print(f"| {' | '.join(line)} |", flush=True)
+        """Print and keep a row. `at_least` is the wanted ratio of the peer's time to ours."""
+        row = Row(task, self.size, count, ours.seconds, ours.peak_bytes and ours.peak_bytes / 1e6, peer_name)
+        row.peer_seconds = peer.seconds if peer else None
+        if self.size == "real":  # the size at which targets are judged
+            if at_least:
+                row.targets[f"{at_least:.2g}x"] = row.ratio >= at_least
+            if under_seconds:
+                row.targets[f"{under_seconds:g} s"] = row.seconds < under_seconds
+            if under_mb:
+                row.targets[f"{under_mb:g} MB"] = (row.megabytes or 0) < under_mb
+        self.rows.append(row)
+        print(row.as_markdown(), flush=True)
 
     def agreeing(
         self, ours: Callable[[], Any], peer: Callable[[], Any], tolerance: float, repeat: int = 3
