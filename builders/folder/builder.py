@@ -14,6 +14,7 @@ from segdata.builders.folder.standin import write_standin
 from segdata.builders.folder.survey import masks_of
 from segdata.errors import DataError, UsageError
 from segdata.files.layouts import SPLIT_ORDER, VECTOR_SUFFIXES, Layout, Pair, read_layout
+from segdata.geo.grid import may_be_placed
 from segdata.geo.rasters import open_raster
 from segdata.maps.scenes import open_scene
 from segdata.masks.classes import ClassRule
@@ -26,7 +27,7 @@ from segdata.preparing.plan import Config, Job, Plan, RowFacts
 from segdata.preparing.recipes import recipe_with
 from segdata.preparing.samples import PairConverter, Sample
 from segdata.preparing.splitting import Origins, with_splits
-from segdata.preparing.tiles.cutting import Cutter, may_be_placed
+from segdata.preparing.tiles.cutting import Cutter
 from segdata.preparing.tiles.options import TILE_SIZE
 from segdata.preparing.tiles.tile import NIR_FEATURES, PLACE_FEATURES, TileConverter
 from segdata.splits.saved import SPLIT_FILE, stored_split
@@ -134,8 +135,8 @@ def _are_scenes(pairs: Sequence[Pair], options: Options) -> bool:
     """Whether the photos need more than to be stored as they are: they have coordinates, more bands or more bits."""
     if options.tile_options_given() or any(pair.band or pair.mask.suffix in VECTOR_SUFFIXES for pair in pairs):
         return True
-    for pair in filter(may_be_placed, pairs):
-        with suppress(DataError), open_raster(pair.photo) as raster:
+    for photo in filter(may_be_placed, (pair.photo for pair in pairs)):
+        with suppress(DataError), open_raster(photo) as raster:
             if raster.grid.crs is not None or raster.count > 3 or raster.dtype != "uint8":
                 return True
     return False

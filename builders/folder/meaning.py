@@ -19,12 +19,13 @@ from segdata.builders.folder.survey import Survey, Value, survey_masks
 from segdata.errors import DataError, UsageError
 from segdata.files.entries import Entry, read_entry
 from segdata.files.layouts import Pair
+from segdata.maps.polygon_classes import Burning, classes_named
 from segdata.masks.binary import BinaryRule
 from segdata.masks.classes import ClassRule
 from segdata.masks.label_files import read_labels
 from segdata.masks.labels import Labels
 from segdata.preparing.plan import Job
-from segdata.preparing.tiles.polygons import Burning, choose_burning, classes_named
+from segdata.preparing.tiles.cutting import burning_of, vector_files
 
 # `export` writes this beside masks that hold class indices.
 EXPORTED_LABELS = "segdata-labels.json"
@@ -50,7 +51,7 @@ def choose_meaning(job: Job, pairs: Sequence[Pair]) -> Meaning:
     if exported is not None and options.labels is None and options.num_classes is None and not _cuts(options):
         return Meaning(exported, _rule_of_indices(exported, options), Burning(), _describe(exported, "the export"))
     labels, source = _stated_labels(job, pairs)
-    burning = choose_burning(pairs, options.label_field, labels, job.report)
+    burning = burning_of(pairs, options.label_field, labels, job.report)
     if labels is not None and not labels.is_binary and _cuts(options):
         raise UsageError(
             f"--foreground and --threshold make masks of one class, and the labels have {len(labels)}. Give one or "
@@ -101,7 +102,7 @@ def _stated_labels(job: Job, pairs: Sequence[Pair]) -> tuple[Labels | None, str]
         return read_labels(options.labels), "--labels"
     if options.num_classes is not None:
         return Labels.binary() if options.num_classes <= 2 else Labels.numbered(options.num_classes), "--num-classes"
-    if names := [name for name in classes_named(pairs, options.label_field) if name != "background"]:
+    if names := [name for name in classes_named(vector_files(pairs), options.label_field) if name != "background"]:
         return Labels(["background", *names], background=0), "the polygons"
     if _cuts(options):
         return None, ""

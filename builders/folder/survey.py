@@ -14,8 +14,8 @@ from segdata.files.layouts import VECTOR_SUFFIXES, Pair
 from segdata.geo.rasters import grid_of
 from segdata.maps.layers import open_labels
 from segdata.maps.mask_files import open_mask
+from segdata.maps.polygon_classes import Burning
 from segdata.masks.mask import Mask
-from segdata.preparing.tiles.polygons import Burning
 
 Value = float | tuple[int, ...]
 _WINDOW = 4096

@@ -17,9 +17,8 @@ from segdata.preparing.exporting import export_pairs
 from segdata.preparing.pairing import read_pairs
 from segdata.preparing.plan import Job, Plan
 from segdata.preparing.recipes import recipe_with
-from segdata.preparing.tiles.cutting import Cutter
+from segdata.preparing.tiles.cutting import Cutter, burning_of
 from segdata.preparing.tiles.options import TILE_SIZE
-from segdata.preparing.tiles.polygons import choose_burning
 from segdata.preparing.tiles.tile import NIR_FEATURES, PLACE_FEATURES, Inventory, TileConverter
 from segdata.splits.saved import SPLIT_FILE, stored_split
 from segdata.store.reading import Prepared
@@ -100,7 +99,7 @@ def _own_tiles(job: Job, layout: Layout) -> Inventory:
     options: Options = job.options
     pairs, notes = read_pairs(layout, job.report, options)
     rule = options.rule()
-    burning = choose_burning(pairs, options.label_field, LABELS, job.report)
+    burning = burning_of(pairs, options.label_field, LABELS, job.report)
     cutter = Cutter(options, rule, burning, job.report, with_nir=True, tile_size=options.tile_size or TILE_SIZE)
     recipe = recipe_with("own-tiles-1", **options.tile_options_given(), **options.mask_options(rule))
     inventory = cutter.inventory(pairs, recipe)

@@ -4,24 +4,27 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from segdata.errors import DataError
+from segdata.files.entries import Entry
 from segdata.files.layouts import SPLIT_ORDER, VECTOR_SUFFIXES, Pair
 from segdata.geo.bands import parse_bands
-from segdata.geo.grid import Grid, Window
-from segdata.geo.rasters import TIFF_SUFFIXES, grid_of
+from segdata.geo.grid import Grid, Window, may_be_placed
+from segdata.geo.rasters import grid_of
 from segdata.maps.layers import open_labels
+from segdata.maps.polygon_classes import UNLABELLED, Burning, choose_burning
 from segdata.maps.scenes import Pixels, open_scene
 from segdata.masks.binary import BinaryRule
 from segdata.masks.classes import ClassRule
+from segdata.masks.labels import Labels
 from segdata.masks.reading import Mask
 from segdata.preparing.findings import Report
 from segdata.preparing.splitting import Origins
 from segdata.preparing.tiles.cities import folder_cities
 from segdata.preparing.tiles.options import TileOptions
-from segdata.preparing.tiles.polygons import UNLABELLED, Burning
 from segdata.preparing.tiles.tile import Inventory, Part, Tile
 
 MOST_TILES_A_SCENE = 250_000
@@ -36,9 +39,14 @@ def tile_windows(scene: str, grid: Grid, size: int | None) -> dict[str, Window]:
     return {f"{scene}_r{window[1]:05}_c{window[0]:05}": window for window in grid.windows(size, size)}
 
 
-def may_be_placed(pair: Pair) -> bool:
-    """Whether the photo's format, or a file beside it, can hold coordinates."""
-    return pair.photo.suffix in (*TIFF_SUFFIXES, ".jp2") or bool(pair.photo.sidecars)
+def vector_files(pairs: Sequence[Pair]) -> list[Entry]:
+    return [pair.mask for pair in pairs if pair.mask.suffix in VECTOR_SUFFIXES]
+
+
+def burning_of(pairs: Sequence[Pair], label_field: str | None, labels: Labels | None, report: Report) -> Burning:
+    """How to burn the scenes' polygons. Where some may be of another class, the report says so."""
+    warn = partial(report.warning, "polygons merged", "The polygons")
+    return choose_burning(vector_files(pairs), label_field, labels, warn)
 
 
 @dataclass(frozen=True)
@@ -77,7 +85,7 @@ class Cutter:
         """A plain picture that needs nothing done to it is stored in its own bytes."""
         has_all_bands = (pair.band is not None) == self.with_nir
         needs_reading = self.options.tile_options_given() or pair.mask.suffix in VECTOR_SUFFIXES
-        return has_all_bands and not needs_reading and not may_be_placed(pair)
+        return has_all_bands and not needs_reading and not may_be_placed(pair.photo)
 
     def _bboxes(self, pair: Pair) -> dict[str, list[float] | None]:
         if self._is_kept_whole(pair):
