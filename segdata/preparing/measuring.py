@@ -14,32 +14,27 @@ from segdata.preparing.plan import RowFacts
 from segdata.store.manifest import SplitRecord
 from segdata.store.shards import ShardWriter
 
-# Down a column of this many pixels, a sum of squared 8-bit values still fits in 32 bits.
-_ROWS_AT_ONCE = 2**16
-
 
 def band_sums(pictures: Iterable[np.ndarray]) -> np.ndarray:
     """For each band of these 8-bit pictures: its number of pixels, their sum, and the sum of their squares."""
-    sums = []
-    for picture in pictures:
-        height, width = picture.shape[:2]
-        # Down the columns first, which is several times faster than across bands that are interleaved.
-        rows = np.ascontiguousarray(picture).reshape(height, -1)
-        parts = [_column_sums(rows[top : top + _ROWS_AT_ONCE]) for top in range(0, height, _ROWS_AT_ONCE)]
-        by_band = np.ones(len(parts) * width) @ np.hstack(parts).reshape(2, len(parts) * width, -1)
-        sums += [(height * width, *band) for band in by_band.T]
-    return np.array(sums)
-
-
-def _column_sums(rows: np.ndarray) -> np.ndarray:
-    """The sum of each column, and below that the sum of its squares."""
     # A job that is large enough to repay loading Numba has loaded it by now, to read its masks.
-    if "numba" in sys.modules:
-        from segdata.preparing.summing import column_sums
+    summed = _by_numba if "numba" in sys.modules else _by_numpy
+    return np.array([band for picture in pictures for band in summed(np.atleast_3d(picture)).tolist()])
 
-        return column_sums(rows)
-    squares = np.square(rows, dtype=np.uint16)
-    return np.array([rows.sum(axis=0, dtype=np.uint32), squares.sum(axis=0, dtype=np.uint32)])
+
+def _by_numba(picture: np.ndarray) -> np.ndarray:
+    from segdata.preparing.summing import sum_bands
+
+    return sum_bands(np.ascontiguousarray(picture).reshape(len(picture), -1), picture.shape[2])
+
+
+def _by_numpy(picture: np.ndarray) -> np.ndarray:
+    height, width, bands = picture.shape
+    # Down the columns first, which is several times faster than across bands that are interleaved.
+    wide_enough = np.uint32 if height <= 2**16 else np.uint64
+    values = picture.sum(axis=0, dtype=wide_enough).sum(axis=0, dtype=float)
+    squares = np.square(picture, dtype=np.uint16).sum(axis=0, dtype=wide_enough).sum(axis=0, dtype=float)
+    return np.column_stack([np.full(bands, height * width), values, squares])
 
 
 class SplitWriter:
