@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from segdata.files.entries import Entry
 from segdata.files.layouts.formats import pillow_formats
-from segdata.files.layouts.names import SPLITS, role_named, split_word
+from segdata.files.layouts.names import SPLITS, only_structure, role_named, split_word
 from segdata.files.layouts.patterns import PLAIN, id_in_stem, patterns_holding
 from segdata.files.layouts.roles import Placed, series_of
 
@@ -38,6 +38,7 @@ def _misnamed_photos(files: Sequence[Placed]) -> list[Placed]:
     photo_parents = {_around_role_folder(file) for file in files if role_named(file.role_folder) == "photo"}
     with_own_mask = {(file.folders, file.bare_stem) for file in files if file.role == "mask" and file.pattern != PLAIN}
     mask_stems = {file.bare_stem for file in files if file.role == "mask"}
+    photo_stems = {(file.folders, file.bare_stem) for file in files if file.role in (None, "photo")}
     photos, doubtful = [], defaultdict(list)
     for file in files:
         if file.role in (None, "photo", "band"):
@@ -47,6 +48,8 @@ def _misnamed_photos(files: Sequence[Placed]) -> list[Placed]:
             photos.append(file)
         elif role_named(file.role_folder) == file.role and _around_role_folder(file) in photo_parents:
             continue  # masks/ beside images/ leaves no doubt
+        elif file.role == "mask" and (_home_of_photo(file), file.bare_stem) in photo_stems:
+            continue  # and so does a_mask.png or masks/a.png beside a.png
         elif file.role == "mask" or file.bare_stem not in mask_stems:  # an overlay looks like a photo, and is none
             doubtful[file.role_folder, file.pattern, file.entry.suffix].append(file)
     for named_alike in doubtful.values():
@@ -57,6 +60,10 @@ def _misnamed_photos(files: Sequence[Placed]) -> list[Placed]:
 
 def _around_role_folder(file: Placed) -> tuple[str, ...]:
     return file.folders[: file.folders.index(file.role_folder)]
+
+
+def _home_of_photo(mask: Placed) -> tuple[str, ...]:
+    return mask.folders[:-1] if mask.role_folder and only_structure(mask.folders[-1]) else mask.folders
 
 
 def _unnamed_masks(files: Sequence[Placed]) -> list[Placed]:
