@@ -45,7 +45,7 @@ def are_packed_ids(colours: np.ndarray, labels: Labels | None) -> bool:
 def _used(indices: np.ndarray) -> np.ndarray:
     from segdata.masks.scanning import find_runs
 
-    return np.flatnonzero(np.bincount(find_runs(indices) & 0xFFFF))
+    return find_runs(indices).distinct
 
 
 def _bit_palette() -> np.ndarray:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -14,7 +14,8 @@ from segdata.masks.class_lookup import UNKNOWN, check_eight_bit, classes_by_id, 
 from segdata.masks.labels import Labels
 from segdata.masks.mask import Mask
 
-IGNORE = 1000
+if TYPE_CHECKING:
+    from segdata.masks.scanning import Runs
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,23 +29,20 @@ class ClassMask:
 
     def distinct(self) -> np.ndarray:
         """The values that occur, in rising order."""
-        return np.flatnonzero(np.bincount(self._runs & MAX_ID))
+        return self._runs.distinct
 
     def class_pixels(self) -> dict[int, int]:
         """The number of pixels of each value that occurs."""
-        lengths = np.diff(self._runs >> 16, append=self.values.size)
-        pixels = np.bincount(self._runs & MAX_ID, lengths)
+        lengths = np.diff(self._runs.keys >> 16, append=self.values.size)
+        pixels = np.bincount(self._runs.keys & MAX_ID, lengths)
         return {int(index): int(pixels[index]) for index in np.flatnonzero(pixels)}
 
     def digest(self) -> int:
         """Of the content, whatever the type of the array. Signatures hold it, so it never changes."""
-        return content_digest(self._runs, *self.values.shape)
-
-    def dense(self) -> np.ndarray:
-        return self.values
+        return content_digest(self._runs.keys, *self.values.shape)
 
     @cached_property
-    def _runs(self) -> np.ndarray:
+    def _runs(self) -> "Runs":
         from segdata.masks.scanning import find_runs
 
         return find_runs(self.values)
@@ -83,7 +81,7 @@ class ClassRule:
     ) -> None:
         if palette is not None:
             require_choice(f"{prefix}palette", palette, PALETTE_READINGS)
-        given = labels if isinstance(labels, Labels) else Labels.numbered(min(labels + 1, 65_000))
+        given = labels if isinstance(labels, Labels) else Labels.numbered(labels + 1)
         self.labels, self.ignore_index, self.eight_bit = given.ignoring(ignore_index), ignore_index, eight_bit
         self._reader = IdReader(self.labels, palette, prefix)
         self._classes = classes_by_id(self.labels, ignore_index)
@@ -111,9 +109,3 @@ class ClassRule:
             return
         for of_split in marks.values():
             check_eight_bit(of_split, "masks", cast(int, max(self.labels.values)))
-
-    def check_marks(self, marks: Iterable[tuple[str, str | None]], kind: str) -> None:
-        self.check_dataset({kind: marks})
-
-    def read(self, mask: Mask) -> ClassMask:
-        return ClassMask(IdReader().read(mask).values)

@@ -1,11 +1,11 @@
-"""Compiled passes over a mask of ids. Each is several times as fast as the NumPy expression in its docstring.
+"""Compiled passes over a mask of ids. Each takes under half the time of the NumPy expression in its docstring.
 
 A *bitmap* has one bit for each pixel, in reading order, 64 to a word, with the first pixel in the lowest bit.
 """
 
 from collections.abc import Callable
 from functools import cache, wraps
-from typing import Any
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
@@ -33,20 +33,18 @@ def kernel_by_dtype(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
-def run_starts(ids: np.ndarray) -> np.ndarray:
-    """A bitmap of the pixels that begin a row or differ from the one to their left."""
-    return _changes(ids.reshape(-1), 1, ids.shape[1])
+class Runs(NamedTuple):
+    """The stretches of one id along a mask's rows."""
+
+    # For each run: where it starts, counted in pixels, << 16 | its id.
+    keys: np.ndarray
+    # The ids that occur, in rising order.
+    distinct: np.ndarray
 
 
-def changes_from_above(ids: np.ndarray) -> np.ndarray:
-    """A bitmap of the pixels that are in the first row or differ from the one above them."""
-    return _changes(ids.reshape(-1), ids.shape[1], ids.size)
-
-
-def find_runs(ids: np.ndarray) -> np.ndarray:
-    """For each run of equal ids along the rows: where it starts, counted in pixels, << 16 | its id."""
-    ids = np.ascontiguousarray(ids)
-    return _runs(ids.reshape(-1), run_starts(ids))
+def find_runs(ids: np.ndarray) -> Runs:
+    """Every row starts a run."""
+    return Runs(*_runs(np.ascontiguousarray(ids).reshape(-1), ids.shape[1]))
 
 
 def narrow(values: np.ndarray) -> tuple[np.ndarray, int, int]:
@@ -93,9 +91,12 @@ def _set_bit(bitmap: np.ndarray, pixel: int) -> None:
     bitmap[pixel >> 6] |= _ONE << uint64(pixel & 63)
 
 
-@kernel_by_dtype
-def _changes(ids: np.ndarray, distance: int, period: int) -> np.ndarray:
-    """A bitmap of the pixels that differ from the one `distance` before, or have none, and of every `period`th."""
+@step
+def changes(ids: np.ndarray, distance: int, period: int) -> np.ndarray:
+    """A bitmap of the pixels that differ from the one `distance` before, or have none, and of every `period`th.
+
+    metrics/classes/tallying.py compiles this in. Numba's cache does not notice that, so touch that file after an edit.
+    """
     bitmap = np.zeros((len(ids) + 63) >> 6, np.uint64)
     # The words in between have all their pixels, and those before them, inside the array.
     first_word, end_word = (distance + 63) >> 6, len(ids) >> 6
@@ -111,16 +112,19 @@ def _changes(ids: np.ndarray, distance: int, period: int) -> np.ndarray:
 
 
 @kernel_by_dtype
-def _runs(ids: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    most = 64 * np.count_nonzero(starts)
-    runs, found = np.empty(most, np.int64), 0
+def _runs(ids: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
+    starts = changes(ids, 1, width)
+    keys, found, highest = np.empty(64 * np.count_nonzero(starts), np.int64), 0, 0
     for word, bits in enumerate(starts):
         while bits:
             pixel = 64 * word + int64(trailing_zeros(bits))
-            runs[found] = pixel << 16 | ids[pixel]
+            keys[found], highest = pixel << 16 | ids[pixel], max(highest, ids[pixel])
             found += 1
             bits &= bits - _ONE  # clears the lowest bit
-    return runs[:found]
+    occurs = np.zeros(highest + 1, np.bool_)
+    for key in keys[:found]:
+        occurs[key & 0xFFFF] = True
+    return keys[:found], np.flatnonzero(occurs)
 
 
 @kernel_by_dtype

@@ -16,7 +16,6 @@ from segdata.metrics.rows import Row
 
 _REFERENCE_SHIFT, _PREDICTION_SHIFT = 20, 2
 _PREDICTION_BITS = 2**18 - 1
-_NO_BITMAP = np.zeros(0, np.uint64)
 
 
 class PairCounts(NamedTuple):
@@ -86,21 +85,12 @@ class Confusion(NamedTuple):
 
 def count_ids(prediction: np.ndarray, reference: np.ndarray, band_ratio: float | None = None) -> np.ndarray:
     """From contiguous ids of uint8 or uint16. A band's width is `band_ratio` of the diagonal; None counts no bands."""
-    from segdata.masks.scanning import changes_from_above, run_starts
-    from segdata.metrics.classes.tallying import find_interior, tally
+    from segdata.metrics.classes.tallying import count_keys
 
-    masks = reference, prediction
-    starts = [run_starts(ids) for ids in masks]
-    interiors = [_NO_BITMAP, _NO_BITMAP]
-    if band_ratio is not None:
-        height, width = reference.shape
-        reach = max(1, round(band_ratio * math.sqrt(height**2 + width**2)))
-        interiors = [
-            find_interior(bitmap, changes_from_above(ids), height, width, reach)
-            for ids, bitmap in zip(masks, starts, strict=True)
-        ]
+    height, width = reference.shape
+    reach = 0 if band_ratio is None else max(1, round(band_ratio * math.sqrt(height**2 + width**2)))
     most_cells = max(16 * reference.size, 2**18)
-    counts = tally(reference.reshape(-1), prediction.reshape(-1), *starts, *interiors, most_cells)
+    counts, *interiors = count_keys(prediction.reshape(-1), reference.reshape(-1), width, reach, most_cells)
     return counts if len(counts) else _count_by_sorting(prediction, reference, interiors)
 
 

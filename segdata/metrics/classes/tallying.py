@@ -1,11 +1,14 @@
-"""The compiled loops that count a pair of class masks. They work on the bitmaps of `masks.scanning`."""
+"""The compiled loops that count a pair of class masks. They work on the bitmaps of `masks.scanning`.
+
+A pair takes one call, since threads lose more in handing over the GIL between short calls than they gain.
+"""
 
 import numpy as np
 from numba import int64, uint64
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from segdata.common.compiling import step
-from segdata.masks.scanning import kernel_by_dtype
+from segdata.masks.scanning import changes, kernel_by_dtype
 
 _ONE, _ALL = uint64(1), uint64(2**64 - 1)
 
@@ -38,22 +41,22 @@ def _erode(bitmap: np.ndarray, count: int, stride: int, spare: np.ndarray) -> No
         covered += more
 
 
-@kernel_by_dtype
-def find_interior(starts: np.ndarray, vertical: np.ndarray, height: int, width: int, reach: int) -> np.ndarray:
-    """A bitmap of the pixels whose square of side 2 * reach + 1 holds one id and stays in the image.
-
-    `starts` and `vertical` are the mask's `run_starts` and `changes_from_above`.
-    """
-    if 2 * reach >= min(height, width):
+@step
+def _interior(ids: np.ndarray, starts: np.ndarray, width: int, reach: int) -> np.ndarray:
+    """A bitmap of the pixels whose square of side 2 * reach + 1 holds one id and stays in the image."""
+    if reach == 0:
+        return np.zeros(0, np.uint64)
+    if 2 * reach >= min(len(ids) // width, width):
         return np.zeros(len(starts), np.uint64)
     level, spare = ~starts, np.empty(len(starts), np.uint64)
-    level[-1] &= _ALL >> uint64(64 * len(starts) - height * width)
+    level[-1] &= _ALL >> uint64(64 * len(starts) - len(ids))
     # Now: this pixel and the next 2 * reach - 1 all equal the pixel to the left of it.
     _erode(level, 2 * reach, 1, spare)
     # Now: so do those in the row above, and the two rows agree.
     _moved(level, -width, spare)
+    differs_from_above = changes(ids, width, len(ids))
     for word in range(len(level)):
-        level[word] &= spare[word] & ~vertical[word]
+        level[word] &= spare[word] & ~differs_from_above[word]
     # Now: the square whose corner is one up and one to the left holds one id. Its centre is the interior pixel.
     _erode(level, 2 * reach, width, spare)
     return _moved(level, -(reach - 1) * (width + 1), spare)
@@ -115,8 +118,8 @@ def _filled_cells(table: np.ndarray, reference_ids: np.ndarray, prediction_ids: 
     return counts[:found]
 
 
-@kernel_by_dtype
-def tally(
+@step
+def _tally(
     reference: np.ndarray,
     prediction: np.ndarray,
     reference_starts: np.ndarray,
@@ -125,11 +128,7 @@ def tally(
     prediction_interior: np.ndarray,
     most_cells: int,
 ) -> np.ndarray:
-    """Each key of `pair_counts` that occurs, in rising order, beside its number of pixels.
-
-    This is np.unique over the keys of the pixels, but takes a step for each run and not for each pixel. The bitmaps of
-    the interiors may be empty. So is the result if a table of all pairs of ids would have over `most_cells` cells.
-    """
+    """Add the length of each run to the cell of its pair of ids. A run ends where either mask or its band changes."""
     reference_ids, row_of = _distinct(reference, reference_starts)
     prediction_ids, column_of = _distinct(prediction, prediction_starts)
     # With bands, a pair of ids has four cells: in or out of each mask's interior.
@@ -172,3 +171,21 @@ def tally(
     cells[cell] += len(reference) - begin
 
     return _filled_cells(cells.reshape(len(reference_ids), -1), reference_ids, prediction_ids)
+
+
+@kernel_by_dtype
+def count_keys(
+    prediction: np.ndarray, reference: np.ndarray, width: int, reach: int, most_cells: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each key of `pair_counts` that occurs, in rising order, beside its pixels; and the two masks' interiors.
+
+    This is np.unique over the keys of the pixels, but takes a step for each run and not for each pixel. With a `reach`
+    of 0 the interiors are empty. The counts are empty if a table of all pairs of ids would have over `most_cells`.
+    """
+    reference_starts, prediction_starts = changes(reference, 1, width), changes(prediction, 1, width)
+    reference_interior = _interior(reference, reference_starts, width, reach)
+    prediction_interior = _interior(prediction, prediction_starts, width, reach)
+    counts = _tally(
+        reference, prediction, reference_starts, prediction_starts, reference_interior, prediction_interior, most_cells
+    )
+    return counts, reference_interior, prediction_interior
