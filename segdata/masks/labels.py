@@ -1,9 +1,9 @@
 """What the values in a mask mean."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import cast
+from typing import Any, cast
 
 from segdata.errors import UsageError
 
@@ -44,7 +44,7 @@ class Labels:
     def __post_init__(self) -> None:
         # Tuples, so that equal labels are equal and hashable however they were written.
         object.__setattr__(self, "names", tuple(self.names))
-        object.__setattr__(self, "values", _stored(self.values or range(len(self.names))))
+        object.__setattr__(self, "values", _stored(self.values if len(self.values) else range(len(self.names))))
         object.__setattr__(self, "ignored", _stored(self.ignored))
         if self.ignore_index < 0:
             object.__setattr__(self, "ignore_index", 255 if len(self.names) <= 255 else 65_535)
@@ -111,6 +111,14 @@ def show_value(value: StoredValue) -> str:
 
 
 def _stored(values: Sequence[StoredValue]) -> tuple[StoredValue, ...]:
-    return tuple(
-        (int(value[0]), int(value[1]), int(value[2])) if isinstance(value, Sequence) else int(value) for value in values
-    )
+    return tuple(value if type(value) is int else _plain(value) for value in values)
+
+
+def _plain(value: Any) -> StoredValue:
+    """From a NumPy number, or from a colour as a list or an array."""
+    if not isinstance(value, Iterable):
+        return int(value)
+    colour = [int(level) for level in value]
+    if len(colour) != 3 or not all(0 <= level <= 255 for level in colour):
+        raise UsageError(f"A colour is red, green and blue, each from 0 to 255, and not {colour}.")
+    return colour[0], colour[1], colour[2]
