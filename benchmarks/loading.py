@@ -4,6 +4,7 @@ import io
 from functools import partial
 from pathlib import Path
 
+import evaluate
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -14,6 +15,7 @@ from torch.utils.data import DataLoader
 
 import segdata
 from benchmarks.harness import CORES, Bench
+from segdata.masks.png import encode_png
 from segdata.sampling.drawing import Pool, Query, draw_by_hash
 from segdata.sampling.examples import MEMORY_BYTES
 
@@ -35,6 +37,7 @@ def run(bench: Bench) -> None:
         _episodes(bench, name, form)
         segdata.remove(name)
     _drawing(bench)
+    _scoring(bench, seeds=bench.pick(3, 30))
 
 
 def _mosaics(bench: Bench):
@@ -174,3 +177,45 @@ def _drawing(bench: Bench) -> None:
     supports = [f"s{number}" for number in range(bench.pick(900, 9000))]
     [drawn] = bench.time(lambda: draw_by_hash(queries, {None: Pool(supports)}, "cross_light", [1, 5], 5))
     bench.report("drawing 1-shot and 5-shot episodes, 5 seeds", 10 * len(queries), drawn, under_seconds=2)
+
+
+def _scoring(bench: Bench, seeds: int) -> None:
+    """`fewshot_eval` on the real masks of ADE20K, beside NumPy on the episodes' own masks."""
+    segdata.prepare("folder", source=bench.data / "semantic/ade20k", name="bench_classes", labels="ade20k")
+    flags = ("--shots", 1, "--num-seeds", seeds, "--out", "episodes.json")
+    drawing = bench.command("episodes", "bench_classes", *flags)
+    sampler = segdata.EpisodeSampler.from_file("episodes.json")
+    bench.report("segdata episodes, over classes", len(sampler), drawing)
+    masks, pairs = {}, []
+    for episode in sampler:
+        # The seeds share their arrays, which keeps the run in memory.
+        shown = episode.query.mask
+        mask, guess = masks.setdefault((episode.query.id, episode.target), (shown, np.roll(shown == 1, 9, axis=1)))
+        query = episode.query._replace(image=None, mask=mask)
+        supports = [support._replace(image=None, mask=None) for support in episode.supports]
+        pairs.append((episode._replace(query=query, supports=supports), guess))
+    metric = evaluate.load(segdata.metric_path("fewshot_eval"))
+
+    def ours():
+        for episode, guess in pairs:
+            metric.add(prediction=guess, episode=episode)
+        return metric.compute()["by_shots"]["1"]
+
+    def plain():
+        sums = {}
+        for episode, guess in pairs:
+            truth, marked = episode.query.mask == 1, guess & (episode.query.mask != 255)
+            counts = np.array([np.count_nonzero(marked & truth), np.count_nonzero(marked | truth)])
+            of_fold = sums.setdefault(episode.fold, {})
+            of_fold[episode.target] = of_fold.get(episode.target, 0) + counts
+        return {"miou": np.mean([np.mean([both / either for both, either in fold.values()]) for fold in sums.values()])}
+
+    timings = bench.agreeing(ours, plain, 1e-9)
+    bench.report("fewshot_eval through evaluate", len(pairs), *timings, "NumPy, mIoU alone and unchecked")
+    Path("predictions").mkdir()
+    for episode, guess in pairs:
+        Path("predictions", f"{episode.id}.png").write_bytes(encode_png(guess))
+    bench.report(
+        "segdata score --episodes", len(pairs), bench.command("score", "predictions", "--episodes", "episodes.json")
+    )
+    segdata.remove("bench_classes")
