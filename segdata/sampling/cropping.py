@@ -63,12 +63,15 @@ def contiguous_copy(array: np.ndarray) -> np.ndarray:
 
 
 def copy_into(destination: np.ndarray, array: np.ndarray) -> None:
-    """NumPy copies a flipped photo a few bytes at a time, and is several times faster band by band."""
-    if array.ndim == 3 and array.strides[1] < 0:
+    """NumPy copies a flipped photo a few bytes at a time. It is several times faster by whole pixels, or by bands."""
+    is_flipped_photo = array.ndim == 3 and array.strides[1] < 0
+    if not is_flipped_photo:
+        destination[...] = array
+    elif array.shape[2] == 4 and array.strides[2] == 1 and array.dtype == destination.dtype == np.uint8:
+        destination.view(np.uint32)[..., 0] = array.view(np.uint32)[..., 0]
+    else:
         for band in range(array.shape[2]):
             destination[..., band] = array[..., band]
-    else:
-        destination[...] = array
 
 
 def _between(lowest: int, highest: int, *key: str | int) -> int:

@@ -7,6 +7,7 @@ import pytest
 import segdata
 from segdata import BatchReader
 from segdata.preparing.registry import builder_names, find_builder
+from segdata.sampling.cropping import contiguous_copy
 from segdata.store.reading import find_prepared
 from tests.making import crack_files, write_tree
 
@@ -155,3 +156,9 @@ def test_statistics_are_those_of_all_pixels_whether_recorded_or_measured(dataset
         assert found["mean"] == pytest.approx(levels.mean(axis=0), abs=1e-6) and len(found["bands"]) == levels.shape[1]
         assert found["std"] == pytest.approx(levels.std(axis=0), abs=1e-6)
         assert found["class_shares"] == pytest.approx(np.bincount(classes[classes != 255]) / (classes != 255).sum())
+
+
+@pytest.mark.parametrize("bands", [3, 4, 5])
+def test_a_flipped_photo_is_copied_whole(bands):
+    flipped = np.random.default_rng(0).integers(0, 256, (9, 11, bands), np.uint8)[2:, 3:10][:, ::-1]
+    assert np.array_equal(contiguous_copy(flipped), flipped) and contiguous_copy(flipped).flags.c_contiguous
