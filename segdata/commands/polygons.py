@@ -111,7 +111,7 @@ def polygons(
     rows = {} if data is None else _placing_rows(data)
     with Sources(masks) as sources:
         found = _mask_files(sources, pattern, rows)
-        inputs = [*sources.paths, *map(_as_input, found.files.values()), zones, given.buildings, given.roads]
+        inputs = [*map(_as_input, found.files.values()), zones, given.buildings, given.roads]
         inputs += [*paths_among(given.labels), *(data.files() if data else [])]
         for output in outputs:
             check_outputs({"out": output}, inputs)

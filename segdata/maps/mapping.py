@@ -15,8 +15,11 @@ from segdata.geo.shapes import repaired
 from segdata.geo.sheets import Sheet, arrange
 from segdata.geo.steps import Steps
 from segdata.geo.vector_output import Batch, in_lonlat
-from segdata.geo.zones import Zones
+from segdata.geo.zones import SheetZones, Zones
 from segdata.maps.tracing import ClassReading, Reading, Traced
+
+# Square metres and the count of polygons, for each class.
+ByClass = dict[int, np.ndarray]
 
 
 class Mapper:
@@ -42,8 +45,9 @@ class Mapper:
         self.sheets, overlapping = arrange(grids, steps.pixel_size, merge_overlaps=overlaps != "separate")
         self.cleaner = Cleaner(steps, self.sheets)
         self.zones: Zones | None = None
-        # Square metres and polygons, by zone and class. The zone is None outside every zone, and where there are none.
-        self._totals: dict[tuple[str | None, int], np.ndarray] = defaultdict(lambda: np.zeros(2))
+        self._by_class = _no_totals()
+        # None is for what lies in no zone.
+        self._by_zone: dict[str | None, ByClass] = defaultdict(_no_totals)
         if self.crs is None:
             warn(
                 "The masks have no coordinates, so the polygons are in each tile's pixels, which a GIS cannot place, "
@@ -73,27 +77,26 @@ class Mapper:
             for id_, index in self.classes.items():
                 for joined in sheet.join(self._pieces(sheet, id_)):
                     polygons = self.cleaner.cleaned(joined, sheet)
-                    polygons, zone_names = zones.cut(polygons) if zones else (polygons, [None] * len(polygons))
-                    if len(polygons):
-                        yield self._batch(polygons, sheet, zone_names, index)
+                    if len(polygons) and (batch := self._batch(polygons, sheet, zones, index)):
+                        yield batch
 
     def totals(self) -> dict[str, Any]:
         """Once the batches have been made: areas and counts in all, by class and by zone."""
-        totals = self._summed(list(self._totals))
+        totals = self._summed(self._by_class)
         if self.zones is not None:
             totals["area_by_zone"] = {
-                zone: self._summed([key for key in self._totals if key[0] == zone]) | {"covered": round(share, 4)}
+                zone: self._summed(self._by_zone[zone]) | {"covered": round(share, 4)}
                 for zone, share in self.zones.covered.items()
             }
-            totals["outside_zones"] = self._summed([key for key in self._totals if key[0] is None])
+            totals["outside_zones"] = self._summed(self._by_zone[None])
         return totals
 
-    def _summed(self, keys: list[tuple[str | None, int]]) -> dict[str, Any]:
-        summed = _as_area(self._totals[key] for key in keys)
+    def _summed(self, by_class: ByClass) -> dict[str, Any]:
+        summed = _as_area(by_class.values())
         if self.labels is not None:
             by_name = defaultdict(list)
-            for zone, index in sorted(keys, key=lambda key: key[1]):
-                by_name[self.labels.names[index]].append(self._totals[zone, index])
+            for index in sorted(by_class):
+                by_name[self.labels.names[index]].append(by_class[index])
             summed["area_by_class"] = {name: _as_area(totals) for name, totals in by_name.items()}
         return summed
 
@@ -102,21 +105,32 @@ class Mapper:
             for outlines in self.traced[tile].outlines.get(id_, []):
                 yield tile, outlines.polygons()
 
-    def _batch(self, polygons: np.ndarray, sheet: Sheet, zone_names: list[Any], index: int) -> Batch:
+    def _batch(self, polygons: np.ndarray, sheet: Sheet, zones: SheetZones | None, index: int) -> Batch | None:
         areas = sheet.square_metres(polygons)
-        for zone in dict.fromkeys(zone_names):
-            inside = np.equal(np.array(zone_names, object), zone)
-            self._totals[zone, index] += (areas[inside].sum(), inside.sum())
+        whole_area = areas.sum()  # taken before cutting, as zones may overlap
+        if zones is not None:
+            polygons, zone_names = zones.cut(polygons)
+            if not len(polygons):
+                return None
+            areas = sheet.square_metres(polygons)
+            for zone, area in zip(zone_names, areas.tolist(), strict=True):
+                self._by_zone[zone][index] += (area, 1)
+        self._by_class[index] += (whole_area, len(polygons))
+
         columns: dict[str, list[Any]] = {"area_m2": areas.round(2).tolist(), "tiles": sheet.tiles_under(polygons)}
         if self.labels is not None:
             columns |= {"class": [self.labels.names[index]] * len(areas), "class_id": [index] * len(areas)}
-        if self.zones is not None:
+        if zones is not None:
             columns["zone"] = zone_names
 
         frame = sheet.frame
         shapes = in_lonlat(polygons, frame) if self.in_degrees else shapely.transform(polygons, frame.to_map)
         # Pixels' outlines stay valid when they are moved. Cleaning and cutting can leave points too close for that.
         return Batch(repaired(shapes) if self.zones or self.cleaner.steps.names else shapes, columns)
+
+
+def _no_totals() -> ByClass:
+    return defaultdict(lambda: np.zeros(2))
 
 
 def _as_area(totals: Iterable[np.ndarray]) -> dict[str, Any]:

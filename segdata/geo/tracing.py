@@ -1,3 +1,0 @@
-"""Moved."""
-
-from segdata.geo.shapes import repaired  # noqa: F401
