@@ -9,14 +9,16 @@ import numpy as np
 from segdata.common.digests import content_digest
 from segdata.errors import DataError, UsageError
 from segdata.masks import hard, soft
-from segdata.masks.channels import grey_if_it_is
-from segdata.masks.facts import GRADED, Kind, MaskFacts, check_run
+from segdata.masks.checks import Kind, check_run
+from segdata.masks.facts import MaskFacts
 from segdata.masks.labels import Labels
 from segdata.masks.mask import Mask, MaskValue, filled, holds
 from segdata.masks.png import encode_png
 
 # What a prepared binary mask holds on ignored pixels.
 IGNORED = Labels.binary().ignore_index
+# Where the probabilities of logits are cut, unless a threshold is given.
+LOGITS_THRESHOLD = 0.5
 
 
 class BinaryMask(NamedTuple):
@@ -94,36 +96,26 @@ class BinaryRule:
 
     def read(self, mask: Mask) -> BinaryMask:
         """Read a reference. Invalid pixels are ignored, and so is 255 in a mask of just 0, 1 and 255."""
-        mask = self._with_background(mask)
-        ignored, has_ignore_index, ignores_255_unasked = mask.invalid, False, False
+        mask = self._with_meaning(mask)
         if self.ignore_index is not None:
-            unlabelled = _without(holds(mask.values, self.ignore_index), ignored)
-            if has_ignore_index := bool(unlabelled.any()):
-                ignored = _either(ignored, unlabelled)
+            return self._read_ignoring(mask, self.ignore_index)
         try:
-            values, facts = self._read(mask, ignored, can_ignore=True)
+            return BinaryMask(*self._read(mask, mask.invalid, can_ignore=True), ignored=mask.invalid)
         except DataError:
-            if self != BinaryRule(prefix=self.prefix) or not _is_stored_form(mask):
+            if self != BinaryRule(prefix=self.prefix) or not _holds_0_1_and_255(mask):
                 raise
-            ignored, ignores_255_unasked = _either(ignored, holds(mask.values, IGNORED)), True
-            values, facts = self._read(mask, ignored, can_ignore=True)
-        if ignored is not None:
-            facts = facts._replace(has_ignore_index=has_ignore_index, ignores_255_unasked=ignores_255_unasked)
-        return BinaryMask(values, facts, ignored)
+        return self._read_ignoring(mask, IGNORED)
 
     def read_prediction(self, mask: Mask, ignored: np.ndarray | None = None) -> BinaryMask:
         """Read a prediction. Its invalid pixels are background. Those that its reference ignores may hold anything."""
-        mask = self._with_background(mask)
+        mask = self._with_meaning(mask)
         values, facts = self._read(mask, _either(ignored, mask.invalid), can_ignore=False)
         return BinaryMask(values, facts, ignored)
 
     def levels(self, mask: Mask) -> np.ndarray:
         """A soft prediction's probabilities as uint8, rounded as saving them would. Invalid pixels have 0."""
-        mask = self._with_background(mask)
-        values = self._probabilities(mask, mask.invalid)
-        if values.dtype == np.uint8 and values.ndim == 2:
-            return values
-        return soft.to_levels(values, soft.full_scale(values, values.min(), values.max(), self.prefix))
+        mask = self._with_meaning(mask)
+        return soft.to_levels(soft.probabilities(mask, mask.invalid, self.background, self.prefix), self.prefix)
 
     def check(self, named_facts: Iterable[tuple[str, MaskFacts | None]], kind: Kind = "masks") -> None:
         """Refuse a run whose masks disagree, or which an option has left without foreground or background.
@@ -140,16 +132,29 @@ class BinaryRule:
 
     check_marks = check
 
-    def _with_background(self, mask: Mask) -> Mask:
-        if self.background is not None:
-            return mask.with_background(self.background)
-        # Black paint on a layer is the one case in which 0 is not the background.
-        return mask.with_background(255 if mask.layer and self.foreground in (0, (0, 0, 0)) else 0)
+    def _with_meaning(self, mask: Mask) -> Mask:
+        """Pixels that the file calls invalid are valid if they hold what the options call background or foreground."""
+        if mask.invalid is None:
+            return mask
+        if self.foreground is not None and mask.nodata == self.foreground:
+            return mask._replace(invalid=None, nodata=None)
+        is_black_paint = mask.layer and self.foreground in (0, (0, 0, 0))
+        return mask.with_background(self.background or (255 if is_black_paint else 0))
+
+    def _read_ignoring(self, mask: Mask, value: int) -> BinaryMask:
+        unlabelled = holds(mask.values, value)
+        if mask.invalid is not None:
+            unlabelled &= ~mask.invalid
+        has_any = bool(unlabelled.any())
+        ignored = _either(mask.invalid, unlabelled if has_any else None)
+        values, facts = self._read(mask, ignored, can_ignore=True)
+        return BinaryMask(values, facts._replace(ignored_value=value if has_any else None), ignored)
 
     def _read(self, mask: Mask, skipped: np.ndarray | None, can_ignore: bool) -> tuple[np.ndarray, MaskFacts]:
         """The foreground, with the skipped pixels taken as background so that their values have no say."""
         if self.threshold is not None or mask.soft:
-            values, facts = self._cut(self._probabilities(mask, skipped), self.threshold or 0.5)
+            probabilities = soft.probabilities(mask, skipped, self.background, self.prefix)
+            values, facts = soft.cut(probabilities, self.threshold or LOGITS_THRESHOLD, self.prefix)
         elif self.foreground is not None:
             values, facts = hard.select(mask, skipped, self.foreground, self.background, self.prefix)
         else:
@@ -160,32 +165,6 @@ class BinaryRule:
             has_background = bool(np.count_nonzero(values) + np.count_nonzero(skipped) < values.size)
             facts = facts._replace(has_background=has_background, nodata=mask.nodata, black_on_clear=mask.layer)
         return values, facts
-
-    def _probabilities(self, mask: Mask, skipped: np.ndarray | None) -> np.ndarray:
-        """Grey values that are 0 in the background and on the skipped pixels."""
-        values = mask.greys()
-        if skipped is not None:
-            values = grey_if_it_is(filled(values, skipped, 0))
-        if self.background not in (None, 0, (0, 0, 0)) and not mask.soft:
-            scale = soft.full_scale(values, values.min(), values.max(), self.prefix)
-            values = ~values if values.dtype == bool else scale - values
-            if skipped is not None:
-                values = filled(values, skipped, 0)
-        return values
-
-    def _cut(self, values: np.ndarray, threshold: float) -> tuple[np.ndarray, MaskFacts]:
-        low, high = values.min().item(), values.max().item()
-        scale = soft.full_scale(values, low, high, self.prefix)
-        lowest = soft.lowest_foreground(threshold, values, scale)
-        foreground = values >= lowest
-        is_hard = low == high or (values.dtype.kind != "f" and low == 0 and hard.only_value(values) is not None)
-        return foreground, MaskFacts(
-            value=None if high == 0 else f"{high:g}" if is_hard and values.dtype.kind != "f" else GRADED,
-            has_foreground=bool(values.dtype.type(high) >= lowest),
-            has_background=bool(values.dtype.type(low) < lowest),
-            highest=high,
-            full_scale=scale,
-        )
 
 
 def pack(values: np.ndarray) -> np.ndarray:
@@ -221,8 +200,8 @@ def _plain_value(name: str, value: MaskValue | None) -> MaskValue | None:
     return tuple(plain) if isinstance(plain, Sequence) else plain
 
 
-def _is_stored_form(mask: Mask) -> bool:
-    """Whether it holds 0, 1 and 255, and nothing else."""
+def _holds_0_1_and_255(mask: Mask) -> bool:
+    """And nothing else, as a prepared dataset's masks do."""
     values = mask.values if mask.invalid is None else filled(mask.values, mask.invalid, 0)
     counts = [np.count_nonzero(holds(values, value)) for value in (0, 1, IGNORED)]
     return not mask.lossy and all(counts) and sum(counts) == mask.shape[0] * mask.shape[1]
@@ -232,7 +211,3 @@ def _either(first: np.ndarray | None, second: np.ndarray | None) -> np.ndarray |
     if first is None or second is None:
         return second if first is None else first
     return first | second
-
-
-def _without(pixels: np.ndarray, others: np.ndarray | None) -> np.ndarray:
-    return pixels if others is None else pixels & ~others

@@ -158,9 +158,12 @@ def _refusal(values: np.ndarray, background: MaskValue, prefix: str, can_ignore:
 
     are_whole = not (others % 1).any()
     if len(names) == 2 and are_whole and not is_background.any():
+        unlabelled = (
+            ", or give `ignore_index` if one marks unlabelled pixels" if can_ignore and values.ndim == 2 else ""
+        )
         return DataError(
             f"holds {shown}, and neither is the background (0 or black unless given). "
-            f"Say which one is with `{prefix}background`."
+            f"Say which one is with `{prefix}background`{unlabelled}."
         )
     advice = []
     if values.ndim == 2:

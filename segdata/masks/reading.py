@@ -79,13 +79,20 @@ def _from_array(values: np.ndarray) -> Mask:
     if values.dtype.kind not in "biuf":
         raise DataError(f"holds {values.dtype} values. Give an array of numbers, a tensor or a PIL image.")
     values = _without_leading_axes(values)
-    if values.ndim != 2 and not (values.ndim == 3 and values.shape[2] in (1, 3, 4)):
+    if values.ndim != 2 and (values.ndim != 3 or values.shape[2] not in (1, 3, 4) or _is_four_classes(values)):
         raise DataError(
             f"has shape {values.shape}, and a mask is HxW, 1xHxW or HxWx1 (or HxWx3 colours). "
             "Give per-class scores as `logits` or take their argmax, and give a batch as a list of masks."
         )
     check_pixels(values.shape[1], values.shape[0])
     return split_alpha(values).with_nodata(None)
+
+
+def _is_four_classes(values: np.ndarray) -> bool:
+    """Whether HxWx4 values are one-hot or a softmax, and not RGBA. Opaque black sums to 1 too."""
+    if values.shape[2] != 4 or values.size == 0 or values.max() > 1:
+        return False
+    return bool(np.allclose(values.sum(axis=2), 1, atol=0.01) and values[..., 3].min() < 1)
 
 
 def _without_leading_axes(values: np.ndarray) -> np.ndarray:

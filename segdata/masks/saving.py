@@ -46,7 +46,7 @@ def _encode(mask: Mask) -> bytes:
     values = mask.values if mask.invalid is None else filled(mask.values, mask.invalid, 0)
     if values.ndim == 2 and values.dtype.kind in "bf" and 0 <= values.min() <= values.max() <= 1:
         is_hard = values.dtype == bool or np.array_equal(values, values != 0)
-        return encode_visible_bools(values) if is_hard else encode_png(to_levels(values, 1))
+        return encode_visible_bools(values) if is_hard else encode_png(to_levels(values))
     if values.dtype.kind == "f" and not np.array_equal(values, np.floor(values)):
         raise DataError(
             f"holds fractions from {values.min():g} to {values.max():g}, which are neither probabilities nor class "

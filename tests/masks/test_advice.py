@@ -90,8 +90,13 @@ def follow(run, first, right, known):
             options |= {name: right[name] for name in wrong & named & right.keys()}
 
 
+_OPTIONS = {}
+
+
 def options_of(cli, *command):
-    return advised(cli(*command, "--help").out)
+    if command not in _OPTIONS:
+        _OPTIONS[command] = advised(cli(*command, "--help").out)
+    return _OPTIONS[command]
 
 
 def for_references(options):
@@ -114,7 +119,7 @@ def by_score(predictions, references, **options):
 def by_compare(predictions, references, **options):
     folders = write_masks("predictions", predictions), write_masks("references", references)
     result = segdata.compare(folders[0], folders[0], references=folders[1], metric="cracknex_eval", **options)
-    return result["scores"]["miou"]["b"]
+    return result["miou"]["b"]
 
 
 def by_evaluate(predictions, references, **options):

@@ -194,7 +194,8 @@ def test_tensors_are_read_as_they_come():
 
 
 @pytest.mark.parametrize(
-    "mask", [np.zeros(4), np.zeros((2, 8, 8)), np.zeros((8, 8, 2)), np.zeros((0, 3)), "a.png", [[1], [1, 2]]]
+    "mask",
+    [np.zeros(4), np.zeros((2, 8, 8)), np.zeros((8, 8, 2)), np.zeros((0, 3)), "a.png", [[1], [1, 2]], np.eye(4)[ONES]],
 )
 def test_what_is_not_one_mask_is_refused(mask):
     with pytest.raises(DataError):

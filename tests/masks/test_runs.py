@@ -9,7 +9,7 @@ from segdata import DataError, SegdataWarning
 from segdata.masks.binary import BinaryRule
 from segdata.masks.reading import read_mask
 from tests.making import image_bytes, npy_bytes, write_tree
-from tests.masks.forms import COLLAR, ONES, TRUTH
+from tests.masks.forms import COLLAR, ONES, TRUTH, geotiff_bytes
 
 WHITE, BLANK = ONES * 255, ONES * 0
 SOFT = np.where(TRUTH, 200, COLLAR * 30).astype(np.uint8)
@@ -62,6 +62,7 @@ def test_runs_with_one_reading_pass(masks, options):
         ([SOFT.astype(np.uint16)], {"threshold": 0.5}, "Save them in 8 bits"),
         ([npy_bytes(TRUTH / 255)], {"threshold": 0.5}, "without any foreground"),
         ([SOFT // 8 + 200], {"threshold": 0.5}, "without any background"),
+        ([np.where(COLLAR, 255, ONES), ONES], {"threshold": 0.5}, "would erase the 1"),
         ([BLANK], {"background": 7}, "No pixel of the masks holds `background` 7"),
         ([ONES + 1], {"foreground": 2, "ignore_index": 1}, "without any background"),
     ],
@@ -117,6 +118,18 @@ def test_arrays_from_a_model_are_never_refused_for_being_bad(prediction, options
 def test_files_that_an_option_leaves_blank_are_scored_with_a_warning(options, tmp_path):
     with pytest.warns(SegdataWarning, match=next(iter(options))):
         assert score(SOFT, ONES, tmp_path, **options)["miou"] == 0
+
+
+def test_a_nodata_tag_that_hides_all_the_foreground_is_pointed_out_and_can_be_overruled():
+    with pytest.warns(SegdataWarning, match="no foreground outside their nodata.*`foreground`"):
+        check([geotiff_bytes(WHITE, nodata=255)])
+    found = BinaryRule(foreground=255).read(read_mask(geotiff_bytes(WHITE, nodata=255)))
+    assert found.ignored is None and np.array_equal(found.foreground, TRUTH)
+
+
+def test_ignoring_the_top_of_soft_references_is_pointed_out():
+    with pytest.warns(SegdataWarning, match="surest foreground"):
+        check([np.where(TRUTH & COLLAR, 255, SOFT)], threshold=0.5, ignore_index=255)
 
 
 def test_readings_that_were_not_asked_for_are_reported():

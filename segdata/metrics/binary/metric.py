@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from segdata.errors import DataError
-from segdata.masks.binary import BinaryMask
-from segdata.masks.facts import check_not_inverted
+from segdata.masks.binary import LOGITS_THRESHOLD, BinaryMask
+from segdata.masks.checks import check_not_inverted
 from segdata.masks.options import BinaryPairOptions
 from segdata.masks.reading import Mask
 from segdata.metrics.arithmetic import ratio
@@ -16,7 +16,6 @@ from segdata.metrics.binary.counts import count_binary
 from segdata.metrics.groups import Pair, ScoreGroup
 from segdata.metrics.rows import Finished, Row
 
-IGNORE_HELP = "the value that marks unlabelled pixels in the references"
 BinaryOptions = BinaryPairOptions
 
 
@@ -50,8 +49,8 @@ class BinaryMetric(Metric):
         check_not_inverted(pooled, [row.prediction_encoding for row in rows], self.prediction_rule, self.reference_rule)
         threshold = self.options.threshold
         if threshold is None and any(row.from_logits for row in rows):
-            threshold = 0.5
-        return Finished(rows, {} if threshold is None else {"threshold": threshold}, caveats=_readings(rows))
+            threshold = LOGITS_THRESHOLD
+        return Finished(rows, {} if threshold is None else {"threshold": threshold}, caveats=self._readings(rows))
 
     def image_scores(self, rows: Sequence[Row]) -> np.ndarray:
         """The foreground's IoU, which is 1 where neither mask has any."""
@@ -65,6 +64,16 @@ class BinaryMetric(Metric):
     def outcomes(self, pair: Pair, row: Row) -> np.ndarray:
         return binary_outcomes(pair.prediction.foreground, pair.reference)
 
+    def _readings(self, rows: Sequence[Row]) -> list[str]:
+        """What was read in its one sensible way, though the user may not expect it."""
+        said = []
+        ignoring = [row.name for row in rows if row.reference_encoding.ignored_value is not None]
+        if ignoring and self.options.ignore_index is None:
+            said.append(f"255 is ignored in {len(ignoring):,} references of 0, 1 and 255, such as {ignoring[0]}.")
+        if blank := [row.name for row in rows if row.prediction_encoding.is_all_invalid and any(row.counts)]:
+            said.append(f"{len(blank):,} predictions are all NaN or nodata, and count as blank, such as {blank[0]}.")
+        return said
+
 
 class ConfusionScores(ScoreGroup):
     """Scores of a binary metric's own counts. The statistics are the four counts, the image's score and 1."""
@@ -76,17 +85,6 @@ class ConfusionScores(ScoreGroup):
         # An image whose every pixel is ignored has no score, and no say in the mean.
         scored = counts.any(axis=1)
         return np.column_stack([counts, np.where(scored, self.metric.image_scores(rows), 0), scored])
-
-
-def _readings(rows: Sequence[Row]) -> list[str]:
-    """What was read in the one sensible way, though the user may not expect it."""
-    said = []
-    if names := [row.name for row in rows if row.reference_encoding.ignores_255_unasked]:
-        said.append(f"255 is ignored in {len(names):,} of the references, which hold 0, 1 and 255, such as {names[0]}.")
-    scored = [row for row in rows if any(row.counts)]
-    if names := [row.name for row in scored if row.prediction_encoding.is_all_invalid]:
-        said.append(f"{len(names):,} of the predictions are all NaN or nodata, and count as blank, such as {names[0]}.")
-    return said
 
 
 def confusions(rows: Sequence[Row]) -> np.ndarray:
