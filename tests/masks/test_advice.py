@@ -33,15 +33,17 @@ class Case(NamedTuple):
     right: dict
     first: dict = {}  # noqa: RUF012
     ignored: np.ndarray | None = None
-    # Where the case arises: for predictions, for references, or only in a pair.
-    roles: frozenset = frozenset(["predictions", "references", "alone"])
+    # Where the case arises: for either side of a score, or in the commands that read masks alone.
+    roles: frozenset = frozenset(["predictions", "references", "prepare", "polygons"])
 
 
 def png(pixels, **options):
     return [image_bytes(np.asarray(pixels).astype(np.uint8), **options)] * 2
 
 
-LABELLED, PAIRED = frozenset(["references", "alone"]), frozenset(["predictions", "references"])
+LABELLED, PAIRED = frozenset(["references", "prepare"]), frozenset(["predictions", "references"])
+# On a map, black with a clear part is a blank tile that the data does not fill.
+UNPLACED = frozenset(["predictions", "references", "prepare"])
 CASES = {
     "soft": Case(png(SOFT), {"threshold": 0.5}),
     "jpeg": Case(png(WHITE, format="JPEG", quality=90), {"threshold": 0.5}),
@@ -55,13 +57,13 @@ CASES = {
     "colour, cut at a half": Case(png(np.array([BLACK, RED])[ONES]), {"foreground": RED}, {"threshold": 0.5}),
     "no black": Case(png(np.array([BLUE, RED])[ONES]), {"background": BLUE}),
     "a palette with no black": Case(png(ONES, palette=[BLUE, RED]), {"background": BLUE}),
-    "black on a clear layer": Case(png(np.dstack([ONES * 0, WHITE])), {"background": 255}),
+    "black on a clear layer": Case(png(np.dstack([ONES * 0, WHITE])), {"background": 255}, roles=UNPLACED),
     "black on white": Case(png(255 - WHITE), {"background": 255}, roles=PAIRED),
     "soft black on white": Case(png(255 - SOFT), {"threshold": 0.5, "background": 255}, roles=PAIRED),
     "0 and 1, cut at a half": Case(png(ONES), {}, {"threshold": 0.5}),
     "0 and 255 in 16 bits": Case([image_bytes(WHITE.astype(np.uint16))] * 2, {}, {"threshold": 0.5}),
-    "an unlabelled grey": Case(png(WHITE + 128 * PATCH), {"ignore_index": 128}, ignored=PATCH, roles=LABELLED),
-    "ignoring the foreground": Case(png(WHITE), {}, {"ignore_index": 255}, roles=LABELLED),
+    "an unlabelled grey": Case(png(WHITE + 128 * PATCH), {"ignore_index": 128}, ignored=PATCH, roles=LABELLED | {"polygons"}),
+    "ignoring the foreground": Case(png(WHITE), {}, {"ignore_index": 255}, roles=LABELLED | {"polygons"}),
     "ignoring the background": Case(png(WHITE), {}, {"ignore_index": 0}, roles=LABELLED),
     "nodata for a background": Case(
         [geotiff_bytes(np.where(TRUTH, 1, 255).astype(np.uint8), nodata=255)] * 2, {"background": 255}, roles=LABELLED
@@ -82,7 +84,7 @@ def follow(run, first, right, known):
         try:
             return run(**options)
         except (segdata.DataError, segdata.UsageError) as error:
-            named = advised(str(error))
+            named = advised(str(error)) - {"json"}
             assert named <= known, f"advises what the command lacks: {error}"
             wrong = {name for name in first.keys() | right.keys() if options.get(name) != right.get(name)}
             assert wrong & named, f"names none of {wrong}: {error}"
@@ -148,9 +150,7 @@ def test_scoring(name, role, way, cli):
     assert found == pytest.approx(expected)
 
 
-@pytest.mark.parametrize(
-    "name", sorted({*cases("predictions")} & {*cases("alone")} | {"an unlabelled grey", "ignoring the foreground"})
-)
+@pytest.mark.parametrize("name", cases("polygons"))
 def test_polygons(name, cli):
     case, folder = CASES[name], Path(write_masks("masks", CASES[name].files[:1]))
     write_tree(folder, {"m0.wld": "0.5\n0\n0\n-0.5\n500000.25\n3699999.75\n"})
@@ -159,6 +159,9 @@ def test_polygons(name, cli):
         lambda **given: segdata.polygons(folder, **given), case.first, case.right, options_of(cli, "polygons")
     )
     assert found["area_m2"] == pytest.approx(TRUTH.sum() / 4, rel=2e-3)
+
+
+CONFIGS = {"ll_crackseg9k": "original", "parkseg12k": "published"}
 
 
 def write_source(files, tiles):
@@ -172,15 +175,15 @@ def write_source(files, tiles):
 
 
 @pytest.mark.parametrize("builder", ["lcsd", "ll_crackseg9k", "parkseg12k", "folder"])
-@pytest.mark.parametrize("name", cases("alone"))
+@pytest.mark.parametrize("name", cases("prepare"))
 def test_preparing(name, builder, cli):
     case = CASES[name]
     write_source(case.files, tiles=builder in ("parkseg12k", "folder"))
-    config = {"ll_crackseg9k": "original"}.get(builder)
+    config = CONFIGS.get(builder)
 
     def prepare(**options):
         segdata.prepare(builder, config, "source", name="mine", **options)
-        return np.asarray(segdata.load("mine", split="test")[0]["mask"])
+        return np.asarray(segdata.load("mine", config, "test")[0]["mask"])
 
     stored = follow(prepare, case.first, case.right, options_of(cli, "prepare", builder))
     if builder == "folder" and name == "labels 1 to 3":  # which it takes as the classes that they are
@@ -211,9 +214,11 @@ def test_photos_that_are_turned_by_half_need_their_orientation(orientation, buil
         files = {f"image/{split}.jpg": image_bytes(stored, "JPEG", exif=exif), f"mask/{split}.png": image_bytes(WHITE)}
         write_tree(Path("source", split), files)
 
+    config = CONFIGS.get(builder)
+
     def prepare(**options):
-        segdata.prepare(builder, {"ll_crackseg9k": "original"}.get(builder), "source", name="mine", **options)
-        return segdata.load("mine", split="test")[0]
+        segdata.prepare(builder, config, "source", name="mine", **options)
+        return segdata.load("mine", config, "test")[0]
 
     row = follow(prepare, {}, {"orientation": orientation}, options_of(cli, "prepare", builder))
     assert np.array_equal(np.asarray(row["image"].convert("L")) < 140, row["mask"])
