@@ -32,10 +32,6 @@ class BinaryMask(NamedTuple):
     ignored: np.ndarray | None = None
 
     @property
-    def mark(self) -> MaskFacts | None:
-        return self.facts
-
-    @property
     def foreground(self) -> np.ndarray:
         """HxW bools."""
         return self.values.astype(bool, copy=False)
@@ -130,8 +126,6 @@ class BinaryRule:
         """As `check`, by split. Each split may have its own foreground value, and one may be truly empty."""
         check_run(self, named_facts.values(), "masks")
 
-    check_marks = check
-
     def _with_meaning(self, mask: Mask) -> Mask:
         """Pixels that the file calls invalid are valid if they hold what the options call background or foreground."""
         if mask.invalid is None:
@@ -179,14 +173,6 @@ def binary_digest(mask: BinaryMask, packed: np.ndarray | None = None) -> int:
     if mask.ignored is not None:
         bits = np.append(bits, pack(mask.ignored))
     return content_digest(bits, *mask.values.shape)
-
-
-Background = MaskValue
-
-
-def parse_background(text: str) -> Background:
-    parts = [int(part) for part in text.split(",")]
-    return parts[0] if len(parts) == 1 else parts
 
 
 def _plain_value(name: str, value: MaskValue | None) -> MaskValue | None:

@@ -103,6 +103,11 @@ def holds(values: np.ndarray, value: float | Sequence[int]) -> np.ndarray:
     return (values[..., 0] == red) & (values[..., 1] == green) & (values[..., 2] == blue)
 
 
-def filled(values: np.ndarray, where: np.ndarray, value: MaskValue | np.ndarray) -> np.ndarray:
+def filled(values: np.ndarray, where: np.ndarray, value: MaskValue) -> np.ndarray:
     """A copy with this value or colour on these pixels."""
-    return np.where(where[..., None] if values.ndim == 3 else where, np.asarray(value).astype(values.dtype), values)
+    if values.ndim == 3:
+        return np.where(where[..., None], np.asarray(value).astype(values.dtype), values)
+    if value == 0 and values.dtype.kind != "f":
+        # Many times as fast as `np.where`, but NaN would survive it.
+        return values & ~where if values.dtype == bool else values * (~where).astype(values.dtype)
+    return np.where(where, np.asarray(value).astype(values.dtype), values)

@@ -18,10 +18,8 @@ from segdata.masks.mask import Mask, holds
 from segdata.masks.pictures import TIFF_STARTS, decoding, is_lossy, open_image
 from segdata.masks.png import NODATA_KEY, SIGNATURE, read_png
 
-__all__ = ["Mask", "read_mask", "read_stored", "to_array", "decoding", "open_image", "TIFF_STARTS"]  # noqa: RUF022
+__all__ = ["Mask", "read_mask", "read_stored", "to_array"]
 
-IMAGE_SUFFIXES = frozenset([".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".gif", ".webp", ".pbm", ".pgm", ".ppm"])
-MASK_SUFFIXES = IMAGE_SUFFIXES | {".npy"}
 _GDAL_NODATA_TAG = 42113
 
 
@@ -52,9 +50,6 @@ def read_mask(mask: Any) -> Mask:
     if isinstance(mask, np.ma.MaskedArray):
         return _from_masked_array(mask)
     return _from_array(to_array(mask))
-
-
-decode_mask = read_mask
 
 
 def read_stored(mask: Any, labels: Labels) -> Mask:

@@ -62,7 +62,9 @@ CASES = {
     "soft black on white": Case(png(255 - SOFT), {"threshold": 0.5, "background": 255}, roles=PAIRED),
     "0 and 1, cut at a half": Case(png(ONES), {}, {"threshold": 0.5}),
     "0 and 255 in 16 bits": Case([image_bytes(WHITE.astype(np.uint16))] * 2, {}, {"threshold": 0.5}),
-    "an unlabelled grey": Case(png(WHITE + 128 * PATCH), {"ignore_index": 128}, ignored=PATCH, roles=LABELLED | {"polygons"}),
+    "an unlabelled grey": Case(
+        png(WHITE + 128 * PATCH), {"ignore_index": 128}, ignored=PATCH, roles=LABELLED | {"polygons"}
+    ),
     "ignoring the foreground": Case(png(WHITE), {}, {"ignore_index": 255}, roles=LABELLED | {"polygons"}),
     "ignoring the background": Case(png(WHITE), {}, {"ignore_index": 0}, roles=LABELLED),
     "nodata for a background": Case(
@@ -164,12 +166,14 @@ def test_polygons(name, cli):
 CONFIGS = {"ll_crackseg9k": "original", "parkseg12k": "published"}
 
 
-def write_source(files, tiles):
+def write_source(files, builder):
     for number, split in enumerate(("train", "test")):
-        photo = np.random.default_rng(number).integers(1, 255, (*TRUTH.shape, 3), np.uint8)
-        is_placed = tiles and files[number].startswith(b"II")
-        name, data = (f"{split}.tif", geotiff_bytes(photo)) if is_placed else (f"{split}.png", image_bytes(photo))
-        write_tree(Path("source", split, "image"), {name: data})
+        photo = np.random.default_rng(number).integers(1, 255, (*TRUTH.shape, 4), np.uint8)
+        if builder == "parkseg12k" or (builder == "folder" and files[number].startswith(b"II")):
+            photos = {f"{split}.tif": geotiff_bytes(photo, photometric="RGB", alpha="UNSPECIFIED")}
+        else:
+            photos = {f"{split}.png": image_bytes(photo[..., :3])}
+        write_tree(Path("source", split, "image"), photos)
         [mask] = Path(write_masks(f"source/{split}/mask", files[number : number + 1])).iterdir()
         mask.rename(mask.with_stem(split))
 
@@ -178,7 +182,7 @@ def write_source(files, tiles):
 @pytest.mark.parametrize("name", cases("prepare"))
 def test_preparing(name, builder, cli):
     case = CASES[name]
-    write_source(case.files, tiles=builder in ("parkseg12k", "folder"))
+    write_source(case.files, builder)
     config = CONFIGS.get(builder)
 
     def prepare(**options):
@@ -212,6 +216,8 @@ def test_photos_that_are_turned_by_half_need_their_orientation(orientation, buil
         photo = np.dstack([200 - 150 * ONES + 20 * shade] * 3)
         stored = photo[::-1, ::-1] if orientation == "exif" else photo
         files = {f"image/{split}.jpg": image_bytes(stored, "JPEG", exif=exif), f"mask/{split}.png": image_bytes(WHITE)}
+        if builder == "parkseg12k":
+            files[f"nir/{split}.jpg"] = image_bytes(stored[..., 0], "JPEG", exif=exif)
         write_tree(Path("source", split), files)
 
     config = CONFIGS.get(builder)
@@ -241,7 +247,7 @@ CLASS_CASES = {
 def test_class_masks(name, command, cli):
     case = CLASS_CASES[name]
     Path("labels.csv").write_text(LABEL_FILE)
-    write_source(case.files, tiles=False)
+    write_source(case.files, "folder")
     write_tree(Path("predictions"), {"test.png": image_bytes(THREE)})
 
     def score(**options):

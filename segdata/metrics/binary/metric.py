@@ -16,8 +16,6 @@ from segdata.metrics.binary.counts import count_binary
 from segdata.metrics.groups import Pair, ScoreGroup
 from segdata.metrics.rows import Finished, Row
 
-BinaryOptions = BinaryPairOptions
-
 
 class BinaryMetric(Metric):
     """Reads masks of one class against background. A row's counts are its confusion matrix: see `confusions`."""
