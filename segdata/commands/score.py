@@ -14,7 +14,8 @@ from segdata.reports.paper import Format, paper_table, system_names
 from segdata.reports.score_tables import image_table, score_text
 from segdata.scoring.flags import metric_flags
 from segdata.scoring.reopening import refuse_unused, reopen
-from segdata.scoring.running import Request, score_files
+from segdata.scoring.request import Request
+from segdata.scoring.running import score_files
 from segdata.scoring.saved import names_saved_result, save_result
 
 

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 from segdata.common.workers import Workers
 from segdata.errors import DataError, about, listing
 from segdata.files.entries import Entry
-from segdata.files.layouts import FilesById
+from segdata.files.layouts import FilesById, PassedOver
+from segdata.files.layouts.patterns import id_in
 from segdata.masks.reading import Mask, read_mask
 from segdata.metrics.base import Metric
 from segdata.metrics.pairs import ReadReference, count_pair, read_reference
@@ -116,3 +117,23 @@ def _advice(found: FilesById) -> str:
         f"The files have other names, such as {found.unmatched[0].name}. Check the dataset and the split, "
         "or say how the names hold the ids, as in --pattern '{id}_pred'."
     )
+
+
+def how_files_were_read(found: FilesById, references: References, accounted_for: list[Entry]) -> dict[str, Any]:
+    """The keys `extra_files` and `notes`. Where one folder holds both sides, neither has passed over the other."""
+    used = {entry.path for entry in (*found.files.values(), *references.found.files.values(), *accounted_for)}
+    left_out = set(references.keys()) - found.files.keys()
+
+    def unused(side: FilesById) -> FilesById:
+        passed_over = PassedOver()
+        for reason, entries in side.passed_over.by_reason.items():
+            for entry in entries:
+                if entry.path in used:
+                    continue
+                is_left_out = side is found and id_in(entry, side.pattern) in left_out
+                passed_over.add("of images that were left out" if is_left_out else reason, entry)
+        return replace(side, passed_over=passed_over)
+
+    predictions = unused(found)
+    notes = [*unused(references.found).notes("references"), *predictions.notes("predictions")]
+    return {"extra_files": len(predictions.passed_over), "notes": list(dict.fromkeys(notes))}

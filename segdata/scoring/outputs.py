@@ -1,11 +1,26 @@
-"""The files that a metric's options name, so that no output can replace an input."""
+"""The files that a run of scoring reads and writes, so that no output can replace an input."""
 
 import os
 from collections.abc import Mapping
 from typing import Any
 
+from segdata.files.entries import Entry
+from segdata.files.tree import Sources
 from segdata.metrics.base import Metric
 from segdata.options import PathLike, as_list, declared
+from segdata.scoring.saved import starts_as_result
+
+# The files to write, by option.
+Outputs = Mapping[str, PathLike | None]
+
+
+def files_read(sources: Sources | None, outputs: Outputs | None) -> list[PathLike | Entry]:
+    """The files under the sources, but for a report or a result that an earlier run wrote among them."""
+    if sources is None:
+        return []
+    named = {os.path.abspath(os.path.expanduser(path)) for path in (outputs or {}).values() if path is not None}
+    earlier = {path for path in named if path.endswith(".html") or starts_as_result(path)}
+    return [*sources.paths, *(entry for entry in sources.files if entry.file not in earlier)]
 
 
 def option_files(kind: type[Metric], options: Mapping[str, Any]) -> tuple[dict[str, PathLike], list[PathLike]]:

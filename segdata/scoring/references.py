@@ -81,10 +81,10 @@ class References:
 
 
 class Paired(NamedTuple):
-    """A run whose predictions were laid on its references by their coordinates."""
+    """The references of a run with the prediction for each, and what pairing them by coordinates has to report."""
 
     references: References
-    predictions: Mapping[str, LazyMask]
+    predictions: Mapping[str, Entry | LazyMask]
     # The files that the predictions come from.
     files: list[Entry]
     # For the result.

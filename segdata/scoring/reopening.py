@@ -7,8 +7,10 @@ from segdata.errors import UsageError
 from segdata.metrics.summary import Scored, rescore
 from segdata.options import PathLike, flag
 from segdata.scoring.references import chosen_ids
-from segdata.scoring.running import Request
+from segdata.scoring.request import Request
 from segdata.scoring.saved import load_result
+
+_ABOUT_FILES = ("episodes", "references", "pattern", "reference_pattern", "label_field", "clip")
 
 
 def reopen(path: PathLike, request: Request) -> Scored:
@@ -19,7 +21,6 @@ def reopen(path: PathLike, request: Request) -> Scored:
     if any(row.id is None for row in scored.rows):
         raise UsageError(f"The pairs in {path} have no ids to choose them by. Give `ids` when you add them.")
     known = {str(row.id) for row in scored.rows}
-    # With --subset and --exclude as they were for the saved run, every image that it holds is kept.
     ids = chosen_ids(known, request.subset, request.exclude, is_partial=scored.result["complete"] is False)
     if ids == known:
         return scored
@@ -32,7 +33,7 @@ def refuse_unused(scored: Scored, request: Request, options: Mapping[str, Any]) 
         asked, held = getattr(request, name), scored.result[name]
         if asked not in (None, held):
             raise UsageError(f"The saved result's {name} is {held or 'not known'}, so {flag(name)} cannot be {asked}.")
-    about_files = {name: getattr(request, name) for name in ("episodes", "references", "pattern", "reference_pattern")}
+    about_files = {name: getattr(request, name) for name in _ABOUT_FILES}
     for name, value in {**options, **about_files}.items():
-        if value is not None:
+        if value is not None and value is not False:
             raise UsageError(f"A saved result is scored already, so {flag(name)} cannot be applied. Score the masks.")

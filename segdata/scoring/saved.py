@@ -95,22 +95,19 @@ def load_result(path: PathLike) -> Scored:
 
 def names_saved_result(given: Any) -> bool:
     """Whether a command's argument is a saved result, and not predictions."""
-    paths = as_list(given)
-    if len(paths) > 1 and all(map(_is_json, paths)):
+    paths = [path for path in as_list(given) if isinstance(path, str | os.PathLike)]
+    results = [path for path in paths if os.fspath(path).lower().endswith(".json") or starts_as_result(path)]
+    if len(results) > 1 and results == paths:
         raise UsageError("Give one saved result. To set several side by side, use `segdata table`.")
-    return len(paths) == 1 and _is_json(paths[0])
+    return bool(results) and results == paths
 
 
-def _is_json(given: Any) -> bool:
-    if not isinstance(given, str | os.PathLike):
+def starts_as_result(path: PathLike) -> bool:
+    file = Path(path).expanduser()
+    if not file.is_file():
         return False
-    path = Path(given).expanduser()
-    if path.suffix.lower() == ".json":
-        return not path.is_dir()
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return file.read(1) == b"{"
+    with file.open("rb") as opened:
+        return f'"{KIND}"'.encode() in opened.read(64)
 
 
 def _saved_row(row: Row) -> _SavedRow:

@@ -288,3 +288,8 @@ def test_a_stored_masks_ignored_pixels_count_nowhere_by_any_route(tmp_path):
         evaluate.load(path).compute(predictions=predictions[:1], episodes=[episode])["by_shots"]["1"],
     ]
     assert [(result["miou"], result["fb_iou"]) for result in results] == [(1, 1)] * 5
+
+
+def test_a_result_and_a_report_may_lie_among_the_predictions_and_be_made_again(perfect):
+    outputs = {"out": perfect / "result.json", "html": perfect / "report.html"}
+    assert [segdata.score(perfect, "tiny", **outputs)["miou"] for _ in range(2)] == [1, 1]
