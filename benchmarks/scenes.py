@@ -24,13 +24,14 @@ def model(batch):
 
 def in_memory(bench):
     side = bench.pick(2_048, 6_000, 12_000)
-    scenes_data.write_real_scene("scene.tif", bench.data, side)
-    ours, plain = bench.time(
-        lambda: segdata.predict_scene(model, "scene.tif", "ours.tif"),
-        lambda: scenes_peers.predict(bench, model, "scene.tif", "plain.tif"),
-    )
-    assert np.array_equal(scenes_data.read("ours.tif"), scenes_data.read("plain.tif"))
-    bench.report("predict_scene, NAIP pixels", side**2, ours, plain, "rasterio script", at_least=2)
+    for coding, options in (("uncompressed", {"compress": None}), ("deflate", {"predictor": 2})):
+        scenes_data.write_real_scene("scene.tif", bench.data, side, **options)
+        ours, plain = bench.time(
+            lambda: segdata.predict_scene(model, "scene.tif", "ours.tif"),
+            lambda: scenes_peers.predict(bench, model, "scene.tif", "plain.tif"),
+        )
+        assert np.array_equal(scenes_data.read("ours.tif"), scenes_data.read("plain.tif"))
+        bench.report(f"predict_scene, {coding} NAIP pixels", side**2, ours, plain, "rasterio script", at_least=2)
 
     scenes_data.write_mask("lots.tif", side)
     for suffix in ("gpkg", "geojson"):

@@ -18,10 +18,10 @@ def read(path):
         return file.read()
 
 
-def write_real_scene(path, data, side):
+def write_real_scene(path, data, side, **options):
     """The real NAIP chips, side by side."""
     chips = [read(chip) for chip in sorted((data / "geo/naip_cities").glob("*.tif"))]
-    _write(path, np.block([chips[row * 7 : row * 7 + 7] for row in range(8)]), side, photometric="rgb", predictor=2)
+    _write(path, np.block([chips[row * 7 : row * 7 + 7] for row in range(8)]), side, photometric="rgb", **options)
 
 
 def write_mask(path, side):

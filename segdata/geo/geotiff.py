@@ -1,5 +1,7 @@
 """Writing GeoTIFFs."""
 
+from collections import deque
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,7 @@ from segdata.geo.bands import BANDS
 from segdata.geo.grid import Grid
 
 _BLOCK = 256
+_MOST_WAITING = 3
 
 
 def encode_geotiff(pixels: np.ndarray, grid: Grid, nodata: float | None = None) -> bytes:
@@ -32,42 +35,53 @@ def encode_geotiff(pixels: np.ndarray, grid: Grid, nodata: float | None = None) 
 class StripWriter:
     """Writes a tiled, compressed GeoTIFF from the top down, holding only the rows that are not yet whole.
 
-    Whatever is never `put` holds the nodata value. Compressing goes on beside the caller, on GDAL's threads.
+    Whatever is never `put` holds the nodata value. Compressing goes on beside the caller, on a thread.
     """
 
-    def __init__(self, path: Path, grid: Grid, bands: int, dtype: np.dtype, nodata: float, most_rows: int) -> None:
-        """`most_rows` is the greatest height of what is put."""
-        self._nodata, self._top = nodata, 0
-        self._rows = np.full((bands, _BLOCK + most_rows, grid.width), nodata, dtype)
-        layout = {
-            "tiled": True,
-            "blockxsize": _BLOCK,
-            "blockysize": _BLOCK,
+    def __init__(self, path: Path, grid: Grid, bands: int, dtype: np.dtype, nodata: float) -> None:
+        self.dtype, self.nodata = dtype, nodata
+        self._shape = bands, _BLOCK, grid.width
+        # By its first row: each row of blocks that has been begun.
+        self._begun: dict[int, np.ndarray] = {}
+        self._thread = ThreadPoolExecutor(1)
+        self._writing: deque[Future[None]] = deque()
+        blocks = {"tiled": True, "blockxsize": _BLOCK, "blockysize": _BLOCK, "interleave": "band"}
+        coding = {
+            "compress": "deflate",
+            "zlevel": 1,
+            "num_threads": 1,
+            "photometric": "minisblack",
             "bigtiff": "if_safer",
-            "interleave": "band",
         }
-        coding = {"compress": "deflate", "zlevel": 1, "num_threads": "all_cpus", "photometric": "minisblack"}
-        self.dataset = rasterio.open(path, "w", nodata=nodata, **_profile(grid, bands, dtype), **layout, **coding)
+        self.dataset = rasterio.open(path, "w", nodata=nodata, **_profile(grid, bands, dtype), **blocks, **coding)
 
     def put(self, values: np.ndarray, column: int, row: int) -> None:
         """BxHxW values. Nothing may later be put above this row."""
-        self._write_rows_above(row - row % _BLOCK)
+        first = row - row % _BLOCK
+        self._write_above(first)
         _, height, width = values.shape
-        self._rows[:, row - self._top :, column:][:, :height, :width] = values
+        for top in range(first, row + height, _BLOCK):
+            if top not in self._begun:
+                self._begun[top] = np.full(self._shape, self.nodata, self.dtype)
+            start, end = max(top, row), min(top + _BLOCK, row + height)
+            self._begun[top][:, start - top : end - top, column : column + width] = values[:, start - row : end - row]
 
-    def finish(self) -> None:
-        self._write_rows_above(self.dataset.height)
-        self.dataset.close()
+    def close(self, finish: bool) -> None:
+        """With `finish`, the rest is written first."""
+        with self.dataset, self._thread:
+            if finish:
+                self._write_above(self.dataset.height)
+                for write in self._writing:
+                    write.result()
 
-    def _write_rows_above(self, row: int) -> None:
+    def _write_above(self, row: int) -> None:
         """Whole rows of blocks are written at once, as a compressed block cannot be changed in place."""
-        held = self._rows.shape[1]
-        while self._top < row:
-            count = min(row - self._top, held - held % _BLOCK)
-            self.dataset.write(self._rows[:, :count], window=Window(0, self._top, self.dataset.width, count))
-            self._rows[:, : held - count] = self._rows[:, count:]
-            self._rows[:, held - count :] = self._nodata
-            self._top += count
+        for top in [top for top in self._begun if top < row]:
+            if len(self._writing) == _MOST_WAITING:
+                self._writing.popleft().result()
+            rows = self._begun.pop(top)[:, : self.dataset.height - top]
+            window = Window(0, top, self.dataset.width, rows.shape[1])
+            self._writing.append(self._thread.submit(self.dataset.write, rows, window=window))
 
 
 def _profile(grid: Grid, bands: int, dtype: np.dtype) -> dict[str, Any]:

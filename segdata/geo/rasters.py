@@ -25,6 +25,7 @@ from segdata.geo.grid import Grid, Transform, Window
 TIFF_SUFFIXES = (".tif", ".tiff")
 # Only formats that hold their own pixels: a VRT, say, may point at any file or address.
 _DRIVERS = ["GTiff", "PNG", "JPEG", "JP2OpenJPEG", "WEBP", "BMP", "GIF", "PNM", "HFA"]
+# GTIFF_DIRECT_IO is quicker, but reads a file that is cut short without an error.
 _GDAL_SETTINGS = {
     # Listing a folder of thousands of tiles on every open takes longer than the read.
     "GDAL_DISABLE_READDIR_ON_OPEN": "TRUE",
@@ -130,21 +131,23 @@ class Raster:
 
 
 @contextmanager
-def open_raster(source: Entry | bytes, on_every_core: bool = False) -> Iterator[Raster]:
+def open_raster(source: Entry | bytes, large_windows: bool = False) -> Iterator[Raster]:
     """Open a TIFF, PNG, JPEG or the like with its sidecars: a world file, .prj, .aux.xml or .msk.
 
-    A file in a folder is read in place. `on_every_core` speeds up large windows of a compressed TIFF.
+    A file in a folder is read in place. With `large_windows`, a TIFF is decoded on every core.
     Errors about bytes name no file: see `errors.about`.
     """
     name = source.path if isinstance(source, Entry) else None
+    is_tiff = isinstance(source, Entry) and source.suffix in TIFF_SUFFIXES
     with ExitStack() as stack:
-        stack.enter_context(rasterio.Env(**_GDAL_SETTINGS, GDAL_NUM_THREADS="ALL_CPUS" if on_every_core else "1"))
+        stack.enter_context(rasterio.Env(**_GDAL_SETTINGS))
         if isinstance(source, Entry):
             path, prj = _local_path(source, stack), _prj_text(source)
         else:
             path, prj = stack.enter_context(rasterio.MemoryFile(source or b"\0")).name, None
+        options = {"num_threads": "all_cpus"} if large_windows and is_tiff else {}
         try:
-            dataset = stack.enter_context(DatasetReader(path, driver=_DRIVERS))
+            dataset = stack.enter_context(DatasetReader(path, driver=_DRIVERS, **options))
         except (RasterioError, UnicodeError) as error:
             reason = str(error).replace(path, "it")
             raise DataError(f"cannot be read as a raster ({reason}). Save or fetch it again.", name) from None

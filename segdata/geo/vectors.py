@@ -1,5 +1,6 @@
 """Reading polygons and lines from GeoJSON, GeoPackage, FlatGeobuf and shapefiles, zipped or not."""
 
+import warnings
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -22,6 +23,9 @@ from segdata.geo.rasters import copied_out, is_readable_in_place
 
 JSON_LINES_SUFFIXES = (".geojsonl", ".geojsons")
 JSON_SUFFIXES = (".geojson", ".json", *JSON_LINES_SUFFIXES)
+
+# GDAL takes such a ring as closed, as any GIS does, and then advises a setting of its own.
+warnings.filterwarnings("ignore", "Non closed ring detected", RuntimeWarning)
 
 
 @dataclass(frozen=True)

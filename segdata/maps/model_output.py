@@ -64,12 +64,12 @@ def used_scores(scores: np.ndarray, rows: Span, columns: Span, size: int, invali
 class Output:
     """The file of a scene's prediction. It is opened with the first scores, which tell how many classes there are."""
 
-    def __init__(self, path: Path, grid: Grid, size: int, threshold: float | None, probabilities: bool) -> None:
+    def __init__(self, path: Path, grid: Grid, threshold: float | None, probabilities: bool) -> None:
         if threshold is not None and probabilities:
             raise UsageError("Give threshold or probabilities=True, not both.")
         if threshold is not None and not 0 < threshold <= 1:
             raise UsageError(f"threshold is a probability, above 0 and at most 1, not {threshold}.")
-        self._path, self._grid, self._size = path, grid, size
+        self._path, self._grid = path, grid
         self._threshold, self._probabilities = threshold, probabilities
         self._writer: StripWriter | None = None
         self._channels = 0
@@ -79,9 +79,7 @@ class Output:
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
         if self._writer is not None:
-            with self._writer.dataset:
-                if failure is None:
-                    self._writer.finish()
+            self._writer.close(finish=failure is None)
 
     def put(self, scores: np.ndarray, invalid: np.ndarray, column: int, row: int) -> None:
         """Final CxHxW scores. `invalid` starts at the same corner, and may be larger."""
@@ -96,19 +94,19 @@ class Output:
         elif len(scores) == 1:
             values = (scores >= (self._threshold or 0.5)).view(np.uint8)
         else:
-            values = reduce_logits(scores, (height, width)).values[None].astype(writer.dataset.dtypes[0])
+            values = reduce_logits(scores, (height, width)).values[None].astype(writer.dtype)
         if invalid.any():
-            values[:, invalid[:height, :width]] = writer.dataset.nodata
+            values[:, invalid[:height, :width]] = writer.nodata
         writer.put(values, column, row)
 
     def _open(self, channels: int) -> StripWriter:
         if channels > 1 and self._threshold is not None:
             raise UsageError(f"threshold is for the probability of one class, and the model returned {channels}.")
         if self._probabilities:
-            writer = StripWriter(self._path, self._grid, channels, np.dtype(np.float32), np.nan, self._size)
+            writer = StripWriter(self._path, self._grid, channels, np.dtype(np.float32), np.nan)
         else:
             dtype = np.min_scalar_type(channels)
-            writer = StripWriter(self._path, self._grid, 1, dtype, np.iinfo(dtype).max, self._size)
+            writer = StripWriter(self._path, self._grid, 1, dtype, np.iinfo(dtype).max)
             if channels > 1:
                 writer.dataset.update_tags(**{CLASSES_TAG: channels})
         self._writer, self._channels = writer, channels

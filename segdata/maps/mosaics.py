@@ -43,7 +43,7 @@ class PlacedMask:
         """The same mask, quick to read by window. One in strips, a PNG or one in an archive is copied for that."""
         if self.grid.width * self.grid.height <= _SMALL:
             return self
-        with open_raster(self.entry, on_every_core=True) as raster:
+        with open_raster(self.entry, large_windows=True) as raster:
             if self.entry.on_disk and raster.dataset.block_shapes[0][1] <= _SIDE and raster.dataset.driver == "GTiff":
                 return self
             copy = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="segdata-")), "mask.tif")

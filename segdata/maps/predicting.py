@@ -95,13 +95,11 @@ def predict_scene(
         if Path(out).suffix.lower() not in TIFF_SUFFIXES:
             raise UsageError(f"The prediction is a GeoTIFF, so {out} must end in .tif.")
         opened = stack.enter_context(
-            open_scene(entry, bands, nir_entry, max_value, allow_untagged=True, on_every_core=True)
+            open_scene(entry, bands, nir_entry, max_value, allow_untagged=True, large_windows=True)
         )
         grid = opened.grid
         all_rows, all_columns = spans(grid.height, tile_size, int(overlap)), spans(grid.width, tile_size, int(overlap))
-        output = stack.enter_context(
-            Output(stack.enter_context(replacing(out)), grid, tile_size, threshold, probabilities)
-        )
+        output = stack.enter_context(Output(stack.enter_context(replacing(out)), grid, threshold, probabilities))
         reader = stack.enter_context(ThreadPoolExecutor(1))
 
         tiles = _tiles(opened, all_rows, all_columns, tile_size, reader)
@@ -119,7 +117,7 @@ def predict_scene(
         if not windows:
             raise DataError("holds only nodata, so there is nothing to predict.", entry.path)
     if opened.clipped:
-        warn(f"{entry.path} has {opened.clipped:,} values outside 0 to max_value, which were clipped.")
+        warn(f"{entry.path} has values outside 0 to max_value, which were clipped.")
     return SceneResult(
         path=str(Path(out).expanduser()),
         width=grid.width,
@@ -144,30 +142,18 @@ def _tiles(
     scene: Scene, all_rows: list[Span], all_columns: list[Span], size: int, reader: ThreadPoolExecutor
 ) -> Iterator[_Tile]:
     """The windows that hold any data, in reading order. The next row of them is read while this one is predicted."""
-    strips = _strips(scene, all_rows, size)
-    coming = reader.submit(next, strips)
-    for rows in progress(all_rows, "Predicting", len(all_rows)):
-        pixels, invalid = coming.result()
-        if rows is not all_rows[-1]:
-            coming = reader.submit(next, strips)
+    width, height = scene.grid.width, min(size, scene.grid.height)
+    coming = reader.submit(scene.read, (0, 0, width, height))
+    for number, rows in enumerate(progress(all_rows, "Predicting", len(all_rows)), 1):
+        pixels, invalid, no_nir = coming.result()
+        if number < len(all_rows):
+            coming = reader.submit(scene.read, (0, all_rows[number].start, width, height))
+        if no_nir is not invalid:
+            invalid |= no_nir
         for columns in all_columns:
             part = slice(None), slice(columns.start, columns.start + size)
             if not invalid[part][rows.used, columns.used].all():
                 yield _Tile(rows, columns, _mirrored_out(pixels[part], size), invalid[part])
-
-
-def _strips(scene: Scene, all_rows: list[Span], size: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """The pixels under each row of windows, and which of them are invalid. No row of the scene is read twice."""
-    width, height = scene.grid.width, min(size, scene.grid.height)
-    pixels, invalid, read_to = np.empty((0, width, len(scene.bands)), np.uint8), np.empty((0, width), bool), 0
-    for rows in all_rows:
-        new = scene.read((0, read_to, width, rows.start + height - read_to))
-        shared = slice(len(pixels) - (read_to - rows.start), None)
-        pixels = np.concatenate([pixels[shared], new.values])
-        invalid = np.concatenate([invalid[shared], new.invalid | new.no_nir])
-        read_to = rows.start + height
-        del new
-        yield pixels, invalid
 
 
 def _mirrored_out(pixels: np.ndarray, size: int) -> np.ndarray:

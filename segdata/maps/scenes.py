@@ -96,7 +96,7 @@ def open_scene(
     max_value: float | None = None,
     need_nir: bool = False,
     allow_untagged: bool = False,
-    on_every_core: bool = False,
+    large_windows: bool = False,
 ) -> Iterator[Scene]:
     """Open a scene.
 
@@ -107,13 +107,13 @@ def open_scene(
         max_value: The value that becomes 255, for files of more than 8 bits.
         need_nir: Refuse a scene that has no NIR.
         allow_untagged: If nothing names the bands, take them all in the file's order, with a warning.
-        on_every_core: Decode on every core, which pays for large windows.
+        large_windows: Read in the way that is quickest for those.
     """
     order = parse_bands(bands) if bands else None
     if max_value is not None and not 0 < max_value < np.inf:
         raise UsageError(f"--max-value must be above 0, not {max_value}.")
     with ExitStack() as stack:
-        image = stack.enter_context(open_raster(entry, on_every_core))
+        image = stack.enter_context(open_raster(entry, large_windows))
         apart = None
         if nir is not None:
             apart = stack.enter_context(open_raster(nir))

@@ -18,8 +18,8 @@ PIXELS = np.random.default_rng(0).integers(0, 256, (64, 64, 4), np.uint8)
 UNTAGGED = ["gray", "undefined", "undefined", "undefined"]
 
 
-def opened(path):
-    return open_raster(Sources(path).files[0])
+def opened(path, **options):
+    return open_raster(Sources(path).files[0], **options)
 
 
 @pytest.mark.parametrize(
@@ -58,10 +58,13 @@ def test_a_written_file_has_four_plain_bands_and_its_grid(tmp_path, crs):
 
 
 @pytest.mark.parametrize("length", [0, 20, 9000])
-def test_a_truncated_file_is_an_error_that_names_it(tmp_path, length):
-    path = write_tiff(tmp_path / "a.tif", PIXELS)
+@pytest.mark.parametrize("large_windows", [False, True])
+@pytest.mark.parametrize("interleave", ["pixel", "band"])
+@pytest.mark.parametrize("layout", [{}, {"tiled": True, "blockxsize": 16, "blockysize": 16}, {"compress": "deflate"}])
+def test_a_truncated_file_is_an_error_that_names_it(tmp_path, length, large_windows, interleave, layout):
+    path = write_tiff(tmp_path / "a.tif", PIXELS, interleave=interleave, **layout)
     path.write_bytes(path.read_bytes()[:length])
-    with pytest.raises(DataError, match=r"a\.tif"), opened(path) as raster:
+    with pytest.raises(DataError, match=r"a\.tif"), opened(path, large_windows=large_windows) as raster:
         raster.read([1, 2, 3, 4])
 
 
