@@ -42,7 +42,7 @@ class Episode(NamedTuple):
         seed: The seed that drew the supports.
         query: The image to segment.
         supports: The images that show what to look for.
-        origin: For the metric: the dataset and the protocol, as JSON.
+        provenance: For the metric: the dataset and the protocol, as JSON.
         target: The id of the class to segment, which is 1 in a binary dataset.
         fold: The fold that tests this class, or -1 in a binary dataset.
         reference: For the metric: the query's stored mask, packed. Changes to `query.mask` do not reach it.
@@ -53,10 +53,14 @@ class Episode(NamedTuple):
     seed: int
     query: Example
     supports: list[Example]
-    origin: str
+    provenance: str
     target: int
     fold: int
     reference: bytes
+
+    @property
+    def origin(self) -> str:
+        return self.provenance
 
     def __repr__(self) -> str:
         shown = ("id", "shots", "seed", "target", "fold", "query", "supports")
@@ -89,9 +93,16 @@ def episode_tag(episode: Episode) -> EpisodeTag:
     return EpisodeTag(episode.id, shots, seed, digest, target, fold)
 
 
+def episode_provenance(episode: Episode) -> Provenance:
+    return _parsed(episode.provenance)
+
+
 @lru_cache(maxsize=16)
-def episode_origin(text: str) -> Provenance:
-    return Provenance(**json.loads(text))
+def _parsed(provenance: str) -> Provenance:
+    return Provenance(**json.loads(provenance))
+
+
+episode_origin = _parsed
 
 
 def uncollate(batch: Any) -> list[Episode]:
@@ -109,7 +120,7 @@ def uncollate(batch: Any) -> list[Episode]:
             seed=batch.seed[at],
             query=example(batch.query, at),
             supports=[example(support, at) for support in batch.supports],
-            origin=batch.origin[at],
+            provenance=batch.provenance[at],
             target=batch.target[at],
             fold=batch.fold[at],
             reference=batch.reference[at],

@@ -113,7 +113,7 @@ def _parse(path: PathLike) -> EpisodesFile:
     if isinstance(held, dict) and isinstance(held.get("format"), int) and held["format"] > FORMAT:
         raise DataError(f"{path} was made by a newer segdata. Upgrade segdata to read it.")
     try:
-        return msgspec.convert(held, EpisodesFile)
+        return msgspec.convert(held, EpisodesFile, strict=False)
     except msgspec.ValidationError as error:
         raise DataError(f"{path} is not an episodes file ({error}). Make one with `segdata episodes`.") from None
 

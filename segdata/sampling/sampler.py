@@ -187,7 +187,7 @@ class EpisodeSampler(Sequence[Any]):
             seed=draw.seed,
             query=_with_own_image(query),
             supports=[_with_own_image(self._examples.support(id_, draw.target)) for id_ in draw.supports],
-            origin=self._provenance,
+            provenance=self._provenance,
             target=query.target,
             fold=NO_FOLD if draw.fold is None else draw.fold,
             reference=pack_reference(query.mask),

@@ -27,7 +27,9 @@ class Transform:
         self._is_torchvision = any(module.startswith("torchvision.transforms.v2") for module in modules)
         if not self._is_torchvision and any(module.startswith("torchvision.") for module in modules):
             raise UsageError("This transform would not move the mask with the image. Use torchvision.transforms.v2.")
-        self._by_keyword = not self._is_torchvision and _takes_keywords(pipeline)
+        self._by_keyword = _accepts(pipeline, image=None, mask=None)
+        if not (self._by_keyword or _accepts(pipeline, "image", "mask")):
+            raise UsageError("A transform must take the image and the mask, so that it can move them together.")
         self._pipeline = pipeline
         # Albumentations draws from generators of its own, so each thread can run a copy. All others draw from the
         # global ones, which the training loop uses too, and so they must run in the loop's thread.
@@ -63,15 +65,12 @@ class Transform:
         raise UsageError("A transform must return the image and the mask, as a pair or as a dict of these two.")
 
 
-def _takes_keywords(pipeline: Any) -> bool:
-    signature = inspect.signature(getattr(pipeline, "forward", pipeline))
-    for by_keyword, arguments, keywords in ((True, (), {"image": 0, "mask": 0}), (False, (0, 0), {})):
-        try:
-            signature.bind(*arguments, **keywords)
-        except TypeError:
-            continue
-        return by_keyword
-    raise UsageError("A transform must take the image and the mask, so that it can move them together.")
+def _accepts(pipeline: Any, *arguments: Any, **keywords: Any) -> bool:
+    try:
+        inspect.signature(getattr(pipeline, "forward", pipeline)).bind(*arguments, **keywords)
+    except (TypeError, ValueError):  # the second is for a compiled function, which does not say what it takes
+        return False
+    return True
 
 
 def _run_torchvision(pipeline: Any, pixels: Pixels) -> Pixels:

@@ -138,6 +138,23 @@ def test_real_voc_masks_keep_their_classes_and_ignored_pixels(real_data, tmp_pat
     assert not masks
 
 
+@pytest.mark.parametrize("option", ["ignore_index", "labels"])
+def test_the_advice_for_masks_of_another_form_gives_the_same_data(tmp_path, option):
+    source = Pascal5i.standin(tmp_path / "made").source
+    segdata.prepare("pascal_5i", source=source, name="plain", splits="test")
+    colours = np.random.RandomState(1).randint(1, 256, (256, 3)).astype(np.uint8)
+    for path in source.rglob("2008*.png"):
+        mask = np.array(Image.open(path))
+        path.write_bytes(image_bytes(colours[mask] if option == "labels" else np.minimum(mask, 21)))
+    names = [*enumerate(segdata.class_names("pascal_5i")), (255, "ignore")]
+    table = "name,value\n" + "".join(f"{name},#{colours[value].tobytes().hex()}\n" for value, name in names)
+    given = {"ignore_index": 21, "labels": write_tree(tmp_path, {"labels.csv": table}) / "labels.csv"}
+    with pytest.raises(segdata.DataError, match=option):
+        segdata.prepare("pascal_5i", source=source, name="other", splits="test")
+    segdata.prepare("pascal_5i", source=source, name="other", splits="test", **{option: given[option]})
+    assert segdata.episodes("other")["data_digest"] == segdata.episodes("plain")["data_digest"]
+
+
 def test_without_a_source_it_says_what_to_give():
     with pytest.raises(segdata.DataError, match="--source"):
         segdata.EpisodeSampler("pascal_5i")
