@@ -153,12 +153,12 @@ def _not_searched(subjects: Sequence[Subject], views: bool | None, edges: bool) 
     """The kinds to leave out, each with the reason and the way to get it."""
     total = sum(sum(subject.splits.values()) for subject in subjects)
     reasons = {}
-    if not can_search_views():
+    if views is not None and not views:
+        reasons["overlapping_view"] = "to find crops, zooms and other viewpoints, leave out --no-views"
+    elif not can_search_views():
         reasons["overlapping_view"] = f"to find crops, zooms and other viewpoints, {_GET_OPENCV}"
     elif views is None and total > MOST_FOR_VIEWS:
         reasons["overlapping_view"] = f"past {MOST_FOR_VIEWS:,} images it needs --views, and 0.15 MB of memory an image"
-    elif views is not None and not views:
-        reasons["overlapping_view"] = "to find crops, zooms and other viewpoints, leave out --no-views"
     if total > MOST_TILES:
         if edges:
             raise UsageError(f"Edges are matched for at most {MOST_TILES:,} tiles, not {total:,}.")

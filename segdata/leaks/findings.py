@@ -15,7 +15,6 @@ from segdata.common.workers import Workers
 from segdata.errors import DataError, about
 from segdata.files.entries import Entry
 from segdata.leaks.edges import tile_edges
-from segdata.leaks.ground import ground_pairs
 from segdata.leaks.links import COPY_KINDS, Link, Summary, find_links, one_thread_each, summarise
 from segdata.leaks.pixels import read_pixels
 from segdata.leaks.subjects import AuditedImage, Layer, Subject
@@ -133,6 +132,8 @@ def _told_apart(link: Link, images: Sequence[AuditedImage]) -> bool:
 
 
 def _ground_links(images: Sequence[AuditedImage]) -> list[Link]:
+    from segdata.leaks.ground import ground_pairs  # slow to import, and most photos have no coordinates
+
     ground = ground_pairs([image.bbox for image in images])
     links = [Link("overlapping_ground", a, b, "their bounds overlap") for a, b in ground.overlapping.tolist()]
     return links + [Link("adjoining_ground", a, b, "their bounds meet") for a, b in ground.adjoining.tolist()]

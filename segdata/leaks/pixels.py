@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from segdata.masks.pictures import TIFF_STARTS, decoding, open_image
-from segdata.masks.png import SIGNATURE, decode_png
+from segdata.masks.png import SIGNATURE, read_png
 
 # An encoded file, or an array of shape (height, width) or (height, width, bands).
 ImageData = bytes | np.ndarray
@@ -77,8 +77,8 @@ def read_pixels(data: bytes) -> np.ndarray:
 
 
 def _read_png(data: bytes) -> np.ndarray:
-    samples, palette = decode_png(data)
-    return samples if palette is None else palette[samples]
+    png = read_png(data)
+    return png.samples if png.palette is None else png.palette[png.samples]
 
 
 def _read_tiff(data: bytes) -> tuple[np.ndarray, list[float] | None]:

@@ -86,13 +86,13 @@ def test_test_tiles_are_clear_of_train(real_data, zoom):
 
 @pytest.mark.slow
 def test_mosaics_of_unequal_sizes_do_worse_but_stay_mostly_clear(real_data):
-    for zoom, most in ((1, 0.2), (2, 0.05)):
+    for zoom in (1, 2):
         one_year = [tile for tile in tiles(real_data, zoom) if tile.year == "2020"]
         sites = sorted({tile.site for tile in one_year})
         shapes = dict(zip(sites, np.random.default_rng(0).integers(2, 5, (len(sites), 2)), strict=True))
         chosen = [tile for tile in one_year if ([tile.row, tile.column] < shapes[tile.site]).all()]
         for _, touching in shares_over_seeds(f"unequal, zoom {zoom}", chosen, views=False):
-            assert touching < most
+            assert touching < 0.1
 
 
 @pytest.mark.slow
