@@ -72,12 +72,11 @@ class Candidates:
             images: ByTarget = {FOREGROUND: _images(self.supports_in, floor)[None]}
         else:
             images = _images_by_class(self.supports_in, floor)
-        held_out = self.held_out if source.name == self.data.name else set()
         groups, query_groups = self._groups()
         pools = {}
         for target in self.fold_of or [None]:
             ids = images.get(self.support_class(target), [])
-            pools[target] = Pool([id_ for id_ in ids if id_ not in held_out], groups, query_groups)
+            pools[target] = Pool([id_ for id_ in ids if id_ not in self.held_out], groups, query_groups)
         return pools
 
     def support_class(self, target: int | None) -> int | None:

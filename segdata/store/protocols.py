@@ -67,18 +67,19 @@ def default_protocols(
         >>> default_protocols(Labels(["road", "sky", "tree", "car", "bus"]))["all_pairs"].folds
         ((0,), (1,), (2,), (3, 4))
     """
+    classes = [index for index in labels.scored if index != labels.background]
     protocol = Protocol(
         query_split,
         support_split,
         query_floor=1,
         other_scenes=True,
-        folds=() if labels.is_binary else consecutive_folds(labels.foreground),
+        folds=() if labels.is_binary else _consecutive_folds(classes),
         training_split=training_split,
     )
     return {"few_shot" if labels.is_binary else "all_pairs": protocol}
 
 
-def consecutive_folds(classes: list[int]) -> tuple[tuple[int, ...], ...]:
+def _consecutive_folds(classes: list[int]) -> tuple[tuple[int, ...], ...]:
     """Four folds, as even as can be, or one for each class where there are fewer than four."""
     count = min(DEFAULT_FOLDS, len(classes))
     bounds = [len(classes) * fold // count for fold in range(count + 1)] if classes else []
