@@ -65,8 +65,9 @@ def run(bench: Bench) -> None:
             lambda files=files: bench.shared(decode_with_imagecodecs, files),
             repeat=1,
         )
-        peer, peer_name = min((pillow, "decoding once, Pillow"), (fastest, "decoding once, imagecodecs"))
-        bench.report(f"prepare folder, {title}", pairs, ours, peer, peer_name, at_least=1 / 1.5)
+        task = f"prepare folder, {title}"
+        bench.report(task, pairs, ours, fastest, "decoding once, imagecodecs", at_least=1 / 1.5)
+        bench.report(task, pairs, ours, pillow, "decoding once, Pillow", at_least=1 / 1.5)
         if not options:
             whole = bench.command("prepare", "folder", "--source", source, "--name", next(names))
-            bench.report(f"segdata prepare folder, {title}", pairs, whole, peer, peer_name)
+            bench.report(f"segdata {task}", pairs, whole, fastest, "decoding once, imagecodecs")
