@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -18,12 +19,10 @@ from segdata.geo.grid import may_be_placed
 from segdata.geo.rasters import open_raster
 from segdata.maps.scenes import open_scene
 from segdata.masks.classes import ClassRule
-from segdata.masks.labels import Labels
 from segdata.preparing.builder import PAIR_FEATURES, Builder
 from segdata.preparing.exporting import export_pairs
-from segdata.preparing.findings import Report
 from segdata.preparing.pairing import read_pairs
-from segdata.preparing.plan import Config, Job, Plan, RowFacts
+from segdata.preparing.plan import Config, Job, Plan, Regrouping, RowFacts
 from segdata.preparing.recipes import recipe_with
 from segdata.preparing.samples import PairConverter, Sample
 from segdata.preparing.splitting import Origins, with_splits
@@ -52,7 +51,7 @@ class Folder(Builder):
     NAME = "folder"
     LICENSE = "unknown"
     REDISTRIBUTABLE = True
-    CONFIGS = ("default", "city_disjoint", "area_disjoint", "block_disjoint")
+    CONFIGS = ("default", "city_disjoint", "area_disjoint", "block_disjoint", "given")
     JOINT_CONFIGS = True
     OPTIONS = Options
     SLOW_PLAN = True
@@ -87,8 +86,10 @@ class Folder(Builder):
         config = _config(job, pairs, meaning, notes)
         are_scenes = _are_scenes(pairs, job.options)
         plan, origins = (_plan_tiles if are_scenes else _plan_photos)(job, pairs, meaning, config)
-        plan.check = partial(_refuse_erased_classes, meaning, job.report)
-        return with_splits(plan, job, origins, tiles=are_scenes)
+        plan.check = partial(_check_reading, meaning, job)
+        if any(entry.name == SPLIT_FILE for entry in job.sources.files):
+            origins.splits_given = False  # an export's folders only repeat the split in that file
+        return _keep_given_apart(with_splits(plan, job, origins, tiles=are_scenes))
 
     @classmethod
     def export(cls, data: Prepared) -> Iterator[tuple[str, bytes]]:
@@ -179,13 +180,31 @@ def _first_scene(pairs: Sequence[Pair], options: Options) -> tuple[bool, bool]:
     return False, False
 
 
-def _refuse_erased_classes(meaning: Meaning, report: Report, rows: list[RowFacts]) -> None:
-    """Black and white masks that are read as ids, with 255 ignored, would leave nothing to tell apart."""
-    labels: Labels = meaning.labels
+def _check_reading(meaning: Meaning, job: Job, rows: list[RowFacts]) -> None:
+    """What only all the masks together can show about the reading that was chosen."""
+    labels, report = meaning.labels, job.report
     present = {index for row in rows for index in row.class_pixels}
-    if isinstance(meaning.rule, ClassRule) and labels.ignore_index in present and len(present) <= 2:
-        kept = [labels.names[index] for index in present if index != labels.ignore_index]
-        message = (
-            f"have no class but {kept[0]!r} once" if kept else "have no class once"
-        ) + " the ignored values are left out. Check --labels and --ignore-index, or give --foreground for one class."
-        report.error("mask values", "The masks", message)
+    scored = [labels.names[index] for index in present if index != labels.ignore_index]
+    # Black and white masks that are read as ids, with 255 ignored, would leave nothing to tell apart.
+    if isinstance(meaning.rule, ClassRule) and labels.ignore_index in present and len(scored) <= 1:
+        left = f"no class but {scored[0]!r}" if scored else "no class"
+        advice = "Check --labels and --ignore-index, or give --foreground for one class."
+        report.error("mask values", "The masks", f"have {left} once the ignored values are left out. {advice}")
+    # A rare class may have escaped the first look, and the binary rule's own advice knows nothing of classes.
+    is_guess = labels.is_binary and job.options.labels is None and job.options.num_classes is None
+    if is_guess and any(finding.kind in ("bad mask", "mask values") for finding in report.findings):
+        advice = "If they hold several classes, give --labels or --num-classes."
+        report.warning("mask values", "The masks", f"were read as one class against the background. {advice}")
+
+
+def _keep_given_apart(plan: Plan) -> Plan:
+    """`datasets` takes a config named default for the default, so beside a made one it gets another name."""
+    make_split = plan.regroup
+
+    def regroup(rows: list[RowFacts]) -> Regrouping | None:
+        made = make_split(rows) if make_split else None
+        if made is not None and not made.replaces_first:
+            plan.config.name = "given"
+        return made
+
+    return plan if make_split is None else replace(plan, regroup=regroup)

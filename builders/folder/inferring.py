@@ -76,7 +76,7 @@ def _refusal(survey: Survey) -> DataError:
             f"{start} If they are probabilities or have soft edges, give --threshold 0.5. If they are the ids of "
             "classes, give --labels or --num-classes."
         )
-    example = max(commonest) if is_grey else commonest[1]  # type: ignore[type-var]
+    example = max(commonest) if is_grey else commonest[1]
     value = ",".join(map(str, example)) if isinstance(example, tuple) else _spelt(example)
     return DataError(
         f"{start} For one class against the rest, give its value, as in --foreground {value}. "

@@ -31,8 +31,8 @@ from segdata.preparing.tiles.cutting import burning_of, vector_files
 EXPORTED_LABELS = "segdata-labels.json"
 # As labelme, CVAT, Roboflow and CamVid's copies name their lists of classes.
 _LABEL_FILES = ("class_names.txt", "labelmap.txt", "_classes.csv", "class_dict.csv")
-# If this many masks hold one foreground value, the rest are not read twice. One that differs is refused later.
-_FIRST_LOOK = 128
+# If this many masks of each split are binary, the rest are not read twice. One that differs is refused later.
+_FIRST_LOOK = 64
 _CLASSES_SHOWN = 6
 
 
@@ -60,34 +60,49 @@ def choose_meaning(job: Job, pairs: Sequence[Pair]) -> Meaning:
     if labels is not None and not _reads_as_binary(labels):
         return _of_classes(labels, source, options, burning, pairs)
     if _cuts(options) or not pairs:
-        return _binary(labels, options.rule(), burning, None)
-    if labels is not None:
-        options = _with_values_of(labels, options)
-    survey = survey_masks(pairs[:: max(1, len(pairs) // _FIRST_LOOK)], burning, job.workers)
+        return _binary(labels, options.rule(), burning)
+    return _by_values(job, pairs, labels, burning)
+
+
+def _by_values(job: Job, pairs: Sequence[Pair], labels: Labels | None, burning: Burning) -> Meaning:
+    """For masks of which nothing is known, or only that they are binary."""
+    options: Options = job.options if labels is None else _with_values_of(labels, job.options)
+    some = _some_of_each_split(pairs)
+    survey = survey_masks(some, burning, job.workers)
     if is_lossy_binary(survey):
-        return _binary(labels, options.rule(default_threshold=0.5), burning, survey)
-    if len(_values(survey, options)) != 2 and len(pairs) >= 2 * _FIRST_LOOK:
+        return _binary(labels, options.rule(default_threshold=0.5), burning, "They have lossy coding.")
+    if len(_values(survey, options)) != 2 and len(some) < len(pairs):
         survey = survey_masks(pairs, burning, job.workers)
     if options.ignore_index is None and is_binary_with_ignored(survey):
         options = replace(options, ignore_index=IGNORED)
+    values = _values(survey, options)
     if labels is None and options.background is None:
-        refuse_two_ids(_values(survey, options))
-    if labels is not None or len(_values(survey, options)) <= 2:
-        return _binary(labels, options.rule(), burning, survey)
+        refuse_two_ids(values)
+    if labels is not None or len(values) <= 2:
+        return _binary(labels, options.rule(), burning)
     if has_one_class_a_split(survey):
-        meaning = _binary(labels, options.rule(), burning, survey)
-        advice = f"If those are different classes, give --num-classes {max(3, len(survey.stored))}."
-        return meaning._replace(note=f"{meaning.note} Each split writes it with a value of its own. {advice}")
-    inferred = infer_classes(survey, options.ignore_index)
-    return _of_classes(inferred, "the masks' own values", options, burning, pairs)
+        remark = "Each split writes it with a value of its own. If those are different classes, give --labels."
+        return _binary(labels, options.rule(), burning, remark)
+    return _of_classes(infer_classes(survey, options.ignore_index), "the masks' own values", options, burning, pairs)
+
+
+def _some_of_each_split(pairs: Sequence[Pair]) -> list[Pair]:
+    some = []
+    for split in dict.fromkeys(pair.split for pair in pairs):
+        of_split = [pair for pair in pairs if pair.split == split]
+        some += of_split[:: max(1, len(of_split) // _FIRST_LOOK)]
+    return some
 
 
 def exported_labels(job: Job) -> Labels | None:
-    entry = next((entry for entry in job.sources.files if entry.name == EXPORTED_LABELS), None)
-    try:
-        return None if entry is None else msgspec.json.decode(read_entry(entry), type=Labels)
-    except msgspec.MsgspecError as error:
-        raise DataError(f"is not as `segdata export` wrote it ({error}). Delete it.", entry and entry.path) from None
+    """None unless the source is an export."""
+    for entry in job.sources.files:
+        if entry.name == EXPORTED_LABELS:
+            try:
+                return msgspec.json.decode(read_entry(entry), type=Labels)
+            except msgspec.MsgspecError as error:
+                raise DataError(f"is not as `segdata export` wrote it ({error}). Delete it.", entry.path) from None
+    return None
 
 
 def _cuts(options: Options) -> bool:
@@ -147,17 +162,16 @@ def _values(survey: Survey, options: Options) -> list[Value]:
     return list(survey.shown) if len(survey.shown) < len(stored) else list(stored)
 
 
-def _binary(labels: Labels | None, rule: BinaryRule, burning: Burning, survey: Survey | None) -> Meaning:
+def _binary(labels: Labels | None, rule: BinaryRule, burning: Burning, remark: str = "") -> Meaning:
     name = "foreground" if labels is None else labels.names[1]
     note = f"The masks have one class, {name}, against the background."
     if rule.threshold is not None:
-        why = "They have lossy coding, and are" if survey else "They are"
-        note += f" {why} cut at {rule.threshold:g} of full scale."
+        note += f" They are cut at {rule.threshold:g} of full scale."
     elif rule.foreground is not None:
         note += f" It is the value {rule.foreground}, and all else is background."
     if rule.ignore_index is not None:
         note += f" Pixels of {rule.ignore_index} are ignored."
-    return Meaning(Labels.binary(name), rule, burning, note)
+    return Meaning(Labels.binary(name), rule, burning, f"{note} {remark}".strip())
 
 
 def _of_classes(labels: Labels, source: str, options: Options, burning: Burning, pairs: Sequence[Pair]) -> Meaning:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
+from typing import cast
 
 import numpy as np
 
@@ -102,7 +103,7 @@ def _through_palette(stored: Counter[Value], palette: np.ndarray | None) -> Coun
         return stored
     shown: Counter[Value] = Counter()
     for index, count in stored.items():
-        shown[_plain(palette[index].tolist())] += count
+        shown[_plain(palette[cast(int, index)].tolist())] += count
     return shown
 
 

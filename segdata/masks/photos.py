@@ -9,7 +9,7 @@ from PIL import ExifTags, Image, ImageOps
 from segdata.common.digests import content_digest
 from segdata.errors import DataError
 from segdata.masks.pictures import decoding, open_image
-from segdata.masks.png import assemble, chunks, decode_png
+from segdata.masks.png import assemble, chunks, read_png
 
 # Markers of JPEG segments.
 _EXIF_OR_XMP, _START_OF_SCAN = 0xE1, 0xDA
@@ -91,7 +91,7 @@ def _decode(image: Image.Image, data: bytes, mode: str) -> np.ndarray:
     # These two are faster than Pillow, give the same pixels, and let other threads run.
     if image.format == "JPEG":
         return imagecodecs.jpeg8_decode(data, outcolorspace="RGBA" if mode == "RGBX" else None)
-    pixels = decode_png(data)[0]
+    pixels = read_png(data).samples
     pixels = pixels if pixels.dtype == np.uint8 else (pixels >> 8).astype(np.uint8)
     # Band by band, as NumPy is slow to copy runs of three.
     return np.stack([pixels[..., band] for band in (0, 1, 2, 0)], axis=2) if mode == "RGBX" else pixels

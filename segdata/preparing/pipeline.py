@@ -10,6 +10,7 @@ import datasets
 
 from segdata.common.digests import stable_int
 from segdata.errors import DataError, require_choice
+from segdata.masks.facts import MaskFacts
 from segdata.masks.labels import Labels
 from segdata.preparing.measuring import SplitWriter, band_sums
 from segdata.preparing.plan import Config, Job, Plan, Regrouping, RowFacts
@@ -39,6 +40,7 @@ def carry_out(plan: Plan, job: Job, features: dict[str, Any], folder: Path | Non
         job.report.error("no samples", job.name, "has no samples in what was given. Check the source.")
     with_masks = [row for row in rows if row.class_pixels]
     _check_masks(plan, job, with_masks)
+    _warn_of_hidden_foreground(job, with_masks)
     if plan.check:
         plan.check(with_masks)
     regrouped = plan.regroup(rows) if plan.regroup and not job.report.broken else None
@@ -100,6 +102,18 @@ def _check_masks(plan: Plan, job: Job, rows: list[RowFacts]) -> None:
         plan.rule.check_dataset(by_split)
     except DataError as error:
         job.report.error("mask values", f"{job.name}:", str(error))
+
+
+def _warn_of_hidden_foreground(job: Job, rows: list[RowFacts]) -> None:
+    """Some writers tag 255 as nodata unasked, which hides the whole class of masks that hold 0 and 255."""
+    binary = [row for row in rows if isinstance(row.mask_facts, MaskFacts)]
+    tagged = next((row for row in binary if row.mask_facts.nodata is not None), None)
+    if tagged is not None and not any(row.mask_facts.has_foreground for row in binary):
+        message = (
+            f"and the other masks have no foreground outside their nodata value {tagged.mask_facts.nodata:g}, which "
+            "is ignored. If that value is the class, remove the tag, as `gdal_edit -unsetnodata` does."
+        )
+        job.report.warning("mask values", tagged.file, message)
 
 
 def _deal(

@@ -132,6 +132,20 @@ def test_photos_without_a_mask_are_no_references(tmp_path):
     assert [entry.name for entry in masks_by_id(sources).files.values()] == ["a.png"]
 
 
+def test_an_id_may_hold_a_roles_word(tmp_path):
+    ids = ["a_pre", "lab_1", "vis_1"]
+    sources = folder(tmp_path / "d", [name for id_ in ids for name in (f"images/{id_}.jpg", f"!masks/{id_}.png")])
+    assert list(pairs_of(sources)) == ids
+    assert sorted(masks_by_id(folder(tmp_path / "r", ["!1.png", "!img_1.png"])).files) == ["1", "img_1"]
+
+
+def test_lists_may_name_folders_and_names_that_fit_nothing_are_told(tmp_path):
+    names = [f"{kind}/{video}/0.png" for video in ("bear", "bus") for kind in ("JPEGImages", "!Annotations")]
+    sources = folder(tmp_path / "a", names, train_txt="bear", val_txt="bus")
+    assert {id_: pair[0] for id_, pair in pairs_of(sources).items()} == {"bear_0": "train", "bus_0": "validation"}
+    assert list(layout_of(folder(tmp_path / "b", names, train_txt="cow")).absent.values()) == [["cow"]]
+
+
 def test_two_kinds_of_mask_are_refused_until_a_pattern_chooses(tmp_path):
     kinds = ("images/{}_training.png", "!1st_manual/{}_manual1.png", "!mask/{}_training_mask.png")
     sources = folder(tmp_path, [kind.format(number) for number in (21, 22) for kind in kinds])

@@ -117,30 +117,35 @@ def _split_by_lists(layout: Layout) -> bool:
     for photo in layout.photos:
         for name in {photo.entry.stem, photo.bare_stem, photo.inner}:
             by_name[name].append(photo)
+    # The lists of a video dataset name its sequences' folders.
+    by_folder = defaultdict(list)
+    for photo in layout.photos:
+        if len(photo.other_folders) > 1:
+            by_folder[photo.other_folders[-1]].append(photo)
     listed: list[Placed] = []
     absent, ambiguous = {}, []
     for word, entry in lists.items():
-        names = Counter(listed_ids(parse_lines(read_entry(entry), entry.path), by_name))
+        names = Counter(listed_ids(parse_lines(read_entry(entry), entry.path), [*by_name, *by_folder]))
         if twice := [name for name, count in names.items() if count > 1]:
             layout.repeated[entry] = twice
-        absent[entry] = [name for name in names if name not in by_name]
+        absent[entry] = [name for name in names if name not in by_name and name not in by_folder]
         for name in names:
             photos = by_name.get(name, [])
             # Files of one size may be an archive's and its unpacked copy's, which pairing tells.
             in_several_folders = len({photo.folders for photo in photos}) > 1
             if in_several_folders and len({photo.entry.size for photo in photos}) > 1:
                 ambiguous.append(f"{name} in {entry.name}: {len(photos)} images")
-            listed += [_set_split(replace(photo), word) for photo in photos]
+            listed += [_set_split(replace(photo), word) for photo in photos or by_folder.get(name, [])]
     if ambiguous:
         advice = "Put the images in a folder per split."
         raise DataError(f"Each line of a list must name exactly one image. {advice}{listing(ambiguous)}")
+    layout.absent = {entry: names for entry, names in absent.items() if names}
     if not listed:
         return False
     listed_paths = {photo.entry.path for photo in listed}
     unlisted = [_set_split(file, None) for file in layout.files if file.entry.path not in listed_paths]
     layout.files = sorted(listed + unlisted, key=lambda file: file.entry.path)
     layout.lists = list(lists.values())
-    layout.absent = {entry: names for entry, names in absent.items() if names}
     others[:] = [entry for entry in others if entry not in layout.lists]
     if not others:
         del layout.passed_over.by_reason[NOT_PICTURES]

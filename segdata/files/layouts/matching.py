@@ -195,7 +195,7 @@ def _of_one_kind(files: list[Placed], role: str, found: FilesById) -> list[Place
         by_image[file.bare_stem].append(file)
     if len(by_image) == len(files):
         return files
-    photos = set()
+    photos: set[str] = set()
     for series in series_of(files):
         has_rivals = any(len(by_image[file.bare_stem]) > 1 for file in series)
         if has_rivals and series[0].role in (None, "photo") and look_like_masks(series) is False:
@@ -203,8 +203,10 @@ def _of_one_kind(files: list[Placed], role: str, found: FilesById) -> list[Place
     roles = [role, None, "mask", "prediction"]
 
     def rank(file: Placed) -> tuple[int, Precedence]:
-        is_wanted = file.entry.path not in photos and file.role in roles
-        return roles.index(file.role) if is_wanted else len(roles), precedence(file)._replace(is_array=False)
+        # Masks are often named after their photos, as img_1.png is.
+        its_role = None if file.role == "photo" and not file.role_folder else file.role
+        is_wanted = file.entry.path not in photos and its_role in roles
+        return roles.index(its_role) if is_wanted else len(roles), precedence(file)._replace(is_array=False)
 
     has_others = len(photos) < len(files)
     kept = []

@@ -86,7 +86,22 @@ def place_files(entries: Sequence[Entry], roots: Sequence[str], passed_over: Pas
                 continue
             file.role = "vector"
         files.append(file)
+    _trust_folders(files)
     return files
+
+
+def _trust_folders(files: Sequence[Placed]) -> None:
+    """Where images/ and masks/ both hold a stem such as lab_01 or a_pre, all of it is the id."""
+    if all(file.pattern == PLAIN for file in files):
+        return
+    stems = defaultdict(set)
+    for file in files:
+        stems[role_named(file.role_folder)].add(file.entry.stem)
+    in_both = stems["photo"] & stems["mask"]
+    for file in files:
+        role = role_named(file.role_folder)
+        if file.entry.stem in in_both and role in ("photo", "mask") and file.role != "vector":
+            file.role, file.pattern = role, PLAIN
 
 
 def _read_folder(parent: str, roots: Sequence[str]) -> tuple[int, tuple[str, ...], str]:
@@ -95,7 +110,7 @@ def _read_folder(parent: str, roots: Sequence[str]) -> tuple[int, tuple[str, ...
     root = next((root for root in roots if f"{parent}/".startswith(f"{root}/")), parent)
     names = parent[root.rfind("/") + 1 :].split("/")
     folders = tuple(_ARCHIVE_ENDING.sub("", name) for name in names)
-    # A source called crack_segmentation holds a whole dataset. One called masks holds masks.
+    # A source called road_segmentation holds a whole dataset. One called masks holds masks.
     telling = folders if only_structure(folders[0]) or folders[0].lower().startswith("gt") else folders[1:]
     return len(root), folders, next((name for name in reversed(telling) if role_named(name)), "")
 

@@ -45,7 +45,7 @@ def vector_files(pairs: Sequence[Pair]) -> list[Entry]:
 
 def burning_of(pairs: Sequence[Pair], label_field: str | None, labels: Labels | None, report: Report) -> Burning:
     """How to burn the scenes' polygons. Where some may be of another class, the report says so."""
-    warn = partial(report.warning, "polygons merged", "The polygons")
+    warn = partial(report.warning, "polygons merged", "--label-field is not given.")
     return choose_burning(vector_files(pairs), label_field, labels, warn)
 
 

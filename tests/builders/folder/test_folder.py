@@ -132,7 +132,7 @@ def test_a_labelling_tools_list_of_classes_is_used_also_in_an_archive(tmp_path, 
     files = {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*.*")}
     mask, notes = prepared(write_tree(tmp_path / "packed", {"all.tar.gz": tar_bytes(files, "gz")}))
     np.testing.assert_array_equal(mask, MASKS[0])
-    assert segdata.class_names("mine") == ["background", "disc", "square", "stripe"] and name.split("/")[-1] in notes
+    assert segdata.class_names("mine")[1:] == ["disc", "square", "stripe"] and name.split("/")[-1] in notes
 
 
 def test_half_a_pair_is_an_error_and_an_unlabelled_split_is_left_out(tmp_path):
@@ -182,6 +182,14 @@ def test_cityscapes_is_scored_on_validation_as_its_test_masks_are_void(tmp_path)
     mask, notes = prepared(write_tree(tmp_path, files))
     assert (mask == expected).all() and "validation is the split that is scored" in notes
     np.testing.assert_array_equal(prepared(tmp_path, pattern="{id}_gtFine_labelTrainIds", replace=True)[0], expected)
+
+
+def test_a_rare_class_that_the_first_look_missed_is_never_merged(tmp_path, monkeypatch):
+    monkeypatch.setattr("segdata.builders.folder.meaning._FIRST_LOOK", 1)
+    folder = source(tmp_path, as_values(0, 1, 1, 0))
+    (folder / "train/masks/1.png").write_bytes(as_values(0, 1, 2, 0)(MASKS[1]))
+    with pytest.raises(DataError, match="--num-classes"):
+        prepared(folder)
 
 
 def test_a_source_is_needed():

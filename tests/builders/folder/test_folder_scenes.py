@@ -51,6 +51,19 @@ def test_scenes_keep_bands_coordinates_and_cities_also_through_an_export(tmp_pat
     assert segdata.score(tmp_path / "out/test/masks", "mine")["miou"] == 1
 
 
+def test_given_splits_stay_beside_a_split_by_city_that_is_asked_for(tmp_path):
+    for number, split in enumerate(["train", "train", "train", "test"]):
+        grid = UTM.window(number * 900, 0, 64, 64)
+        write_tiff(tmp_path / f"in/{split}/images/t{number}.tif", PIXELS + number, grid, colours=RGBN)
+        write_tiff(tmp_path / f"in/{split}/masks/t{number}.tif", CLASSES, grid)
+    (tmp_path / "cities.csv").write_text("id,city\n" + "".join(f"t{n},Town {n}\n" for n in range(4)))
+    segdata.prepare("folder", source=tmp_path / "in", name="mine")
+    assert segdata.load("mine", split="test")["id"] == ["t3"]
+    segdata.prepare("mine", cities=tmp_path / "cities.csv", test_cities="Town 1", replace=True)
+    assert segdata.load("mine", split="test")["id"] == ["t1"]
+    assert segdata.load("mine", "given", "test")["id"] == ["t3"]
+
+
 @pytest.mark.parametrize("builder", ["folder", "parkseg12k"])
 def test_polygons_of_several_classes_are_never_merged_in_silence(tmp_path, builder):
     with_polygons(tmp_path, {"Class": "lot"}, {"Class": "roof"})
@@ -62,7 +75,7 @@ def test_polygons_of_several_classes_are_never_merged_in_silence(tmp_path, build
 
 def test_a_field_of_an_unknown_name_gets_a_warning_and_names_of_places_get_none(tmp_path):
     with_polygons(tmp_path, {"Art": "Platz", "name": "A", "id": 1}, {"Art": "Dach", "name": "B", "id": 2})
-    with pytest.warns(SegdataWarning, match=r"polygons merged \(1\)\s+The polygons differ in their art"):
+    with pytest.warns(SegdataWarning, match=r"polygons merged \(1\)\s.*differ in their art"):
         first_mask(tmp_path)
 
 

@@ -108,9 +108,9 @@ def test_a_nodata_value_that_is_the_background_is_the_background(tmp_path):
     np.testing.assert_array_equal(prepared(tmp_path, background=255)[0]["mask"], MASK)
 
 
-def test_a_nodata_tag_that_would_erase_all_parking_is_refused(tmp_path):
+def test_a_nodata_tag_that_would_erase_all_parking_is_named(tmp_path):
     write_tiff(tile(tmp_path) / "masks/a.tif", MASK * 255, nodata=255)
-    with pytest.raises(DataError, match="nodata"):
+    with pytest.warns(SegdataWarning, match="no foreground outside their nodata value 255"):
         prepared(tmp_path)
 
 
