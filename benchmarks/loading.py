@@ -1,13 +1,10 @@
 """Batches and episodes of real four-band pixels, beside a torch DataLoader over stock `datasets`."""
 
-import io
 from functools import partial
 from pathlib import Path
 
 import evaluate
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 import rasterio
 import torch
 from PIL import Image
@@ -32,7 +29,7 @@ def run(bench: Bench) -> None:
     for form, write, bands in forms:
         name = f"bench_{form.lower()}"
         write(Path(name), _mosaics(bench), {"train": train, "test": test})
-        segdata.prepare("parkseg12k", source=name, name=name, bands=bands)
+        segdata.prepare("folder", source=name, name=name, bands=bands)
         _batches(bench, name, form)
         _episodes(bench, name, form)
         segdata.remove(name)
@@ -56,21 +53,18 @@ def _mosaics(bench: Bench):
 
 
 def _write_jpegs(folder: Path, tiles, rows: dict[str, int]) -> None:
-    """As ParkSeg12k is on the Hub."""
-
-    def cell(pixels, format):
-        file = io.BytesIO()
-        Image.fromarray(np.ascontiguousarray(pixels)).save(file, format)
-        return {"bytes": file.getvalue(), "path": None}
-
-    folder.mkdir()
+    """A JPEG of the colours and one of near-infrared, as ParkSeg12k has them on the Hub."""
     for split, count in rows.items():
-        made = (next(tiles) for _ in range(count))
-        table = [
-            {"mask": cell(mask, "PNG"), "rgb": cell(bands[..., :3], "JPEG"), "nir": cell(bands[..., 3], "JPEG")}
-            for bands, mask in made
-        ]
-        pq.write_table(pa.Table.from_pylist(table), folder / f"{split}-00000-of-00001.parquet", row_group_size=100)
+        for number in range(count):
+            bands, mask = next(tiles)
+            for name, pixels in (
+                ("images/{}.jpg", bands[..., :3]),
+                ("nir/{}.jpg", bands[..., 3]),
+                ("masks/{}.png", mask),
+            ):
+                path = folder / split / name.format(f"{split}{number}")
+                path.parent.mkdir(parents=True, exist_ok=True)
+                Image.fromarray(np.ascontiguousarray(pixels)).save(path)
 
 
 def _write_geotiffs(folder: Path, tiles, rows: dict[str, int]) -> None:
@@ -126,22 +120,22 @@ def _checksum(image, mask) -> int:
 
 
 def _batches(bench: Bench, name: str, form: str) -> None:
-    rows = segdata.load(name, "published", "train")
+    rows = segdata.load(name, split="train")
 
     def stock():
         loader = DataLoader(StockRows(rows), BATCH, shuffle=True, num_workers=CORES)
         return {"sum": sum(_checksum(image, mask) for image, mask in loader)}
 
-    def ours(source=(name, "published"), **options):
-        reader = segdata.BatchReader(*source, batch_size=BATCH, **options)
+    def ours(source=name, **options):
+        reader = segdata.BatchReader(source, batch_size=BATCH, **options)
         return {"sum": sum(_checksum(batch["image"], batch["mask"]) for batch in reader)}
 
     first_pass, peer = bench.agreeing(ours, stock, 0, repeat=2)
     task = f"BatchReader, {SIDE}x{SIDE} four-band {form}"
     bench.report(f"{task}, first pass", len(rows), first_pass, peer, PEER, at_least=2)
-    [of_rows] = bench.time(partial(ours, [rows]), repeat=1)
+    [of_rows] = bench.time(partial(ours, rows), repeat=1)
     bench.report(f"{task}, first pass over a Dataset's rows", len(rows), of_rows, peer, PEER)
-    [writing] = bench.time(partial(segdata.BatchReader, name, "published", cache=True), repeat=1)
+    [writing] = bench.time(partial(segdata.BatchReader, name, cache=True), repeat=1)
     bench.report(f"{task}, writing the cache", len(rows), writing, peer, PEER)
     if ours(cache=True) != ours():
         raise RuntimeError("The cache gives other pixels.")
@@ -152,15 +146,15 @@ def _batches(bench: Bench, name: str, form: str) -> None:
 
 def _episodes(bench: Bench, name: str, form: str) -> None:
     settings = {"shots": SHOTS, "num_seeds": 1}
-    drawn = segdata.episodes(name, "published", **settings)["episodes"]
-    splits = segdata.load(name, "published")
+    drawn = segdata.episodes(name, **settings)["episodes"]
+    splits = segdata.load(name)
 
     def stock():
         loader = DataLoader(StockEpisodes(splits, drawn), batch_size=None, num_workers=CORES)
         return {"sum": sum(_checksum(image, mask) for episode in loader for image, mask in episode)}
 
     def ours(cache):
-        sampler = segdata.EpisodeSampler(name, "published", cache=cache, **settings)
+        sampler = segdata.EpisodeSampler(name, cache=cache, **settings)
         examples = (example for episode in sampler for example in (episode.query, *episode.supports))
         return {"sum": sum(_checksum(example.image, example.mask) for example in examples)}
 

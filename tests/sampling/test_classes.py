@@ -13,6 +13,7 @@ from segdata import EpisodeSampler
 from segdata.masks.labels import Labels
 from segdata.preparing.registry import find_builder
 from segdata.store.protocols import default_protocols
+from segdata.store.reading import find_prepared
 from tests.making import image_bytes, read_tree, write_tree
 
 
@@ -87,6 +88,19 @@ def test_the_scores_are_those_of_the_slow_definition_at_a_size_too(discs):
         assert found["intervals"][key][0] < found[key] < found["intervals"][key][1]
     assert found["per_class_iou"][1:] == pytest.approx([mean(ious[c] for _, ious in seeds) for c in range(1, 21)])
     assert found["per_class_iou"][0] is None and "size=23x31" in result["signature"]
+
+
+def test_the_episodes_of_all_pairs_are_frozen(discs):
+    assert EpisodeSampler("discs").digest == "40af1ab7528ad018"
+
+
+def test_a_store_that_lacks_each_masks_classes_is_told_to_prepare_again(discs, monkeypatch):
+    earlier = find_prepared("discs")
+    for held in earlier.record.splits.values():
+        held.row_class_pixels = []
+    monkeypatch.setattr("segdata.sampling.sampler.open_prepared", lambda *names: earlier)
+    with pytest.raises(segdata.DataError, match="segdata prepare discs"):
+        EpisodeSampler("discs")
 
 
 def test_folds_of_unequal_size_count_alike(discs):
