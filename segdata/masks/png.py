@@ -29,6 +29,8 @@ _NODATA_TEXT = f"{NODATA_KEY}\0".encode()
 # A text chunk which says that a file of 0 and 255 stands for False and True.
 _BOOLS_TEXT = b"values\0bool"
 _UP_FILTER = 2
+# `unfilter` reads up to a block past the last row.
+_MARGIN = 64
 # libpng decodes this many bytes in about the time that loading Numba takes.
 _BYTES_BEFORE_NUMBA = 2**26
 _bytes_decoded = 0
@@ -161,14 +163,16 @@ def _decode(header: _Header, compressed: bytes) -> np.ndarray:
     if header.interlaced:
         return _decode_by_libpng(header, compressed)
     width, height, bits, channels = header.width, header.height, header.bits, _CHANNELS[header.colour_type]
-    filtered = np.empty(height * (1 + (width * channels * bits + 7) // 8), np.uint8)
-    if len(imagecodecs.deflate_decode(compressed, out=filtered)) != len(filtered):
+    row_bytes = (width * channels * bits + 7) // 8
+    size = height * (1 + row_bytes)  # each row starts with its filter's number
+    filtered = np.empty(size + _MARGIN, np.uint8)
+    if len(imagecodecs.deflate_decode(compressed, out=filtered[:size])) != size:
         raise ValueError("too few rows")
-    if not _is_worth_numba(len(filtered)):
+    if not _is_worth_numba(size):
         return _decode_by_libpng(header, compressed)
     from segdata.masks.unfiltering import unfilter
 
-    rows, is_sound = unfilter(filtered, height, max(channels * bits // 8, 1))
+    rows, is_sound = unfilter(filtered, height, row_bytes, max(channels * bits // 8, 1))
     if not is_sound:
         raise ValueError("an unknown filter")
     if bits < 8:

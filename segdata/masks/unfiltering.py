@@ -1,85 +1,127 @@
 """Undoing the filters of a PNG's rows, several times as fast as libpng does on masks.
 
 A PNG stores each byte as its difference from a guess, made from the bytes to its left, above it, and above left.
-In a mask nearly every guess is right, so nearly every difference is 0, and such stretches are passed a word at a time.
-Places in arrays are unsigned here, which spares Numba its test for negative indices.
+In a mask nearly every guess is right, so nearly every difference is 0, and such stretches are passed a block at a time.
+
+The steps take places in two flat arrays, as slicing out each row costs more than decoding it. In `filtered`, a row's
+differences start at `source`. In `rows`, its `width` bytes start at `start`, and the row above ends there. A block may
+run on past a row's end: the next row overwrites what it left, and both arrays end in a margin.
 """
 
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import int32, int64, uint8, uint64, void
+from numba import int64, uint8, uint64, void
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic
 
 from segdata.common.compiling import kernel, step, vector
 
 NONE, SUB, UP, AVERAGE, PAETH = range(5)
-_WORD = 8  # bytes
+# Sizes in bytes. `filtered` needs a margin of one block.
+BLOCK, _WORD = 64, 8
+_BLOCK_TYPE, _WORD_TYPE = ir.VectorType(ir.IntType(8), BLOCK), ir.IntType(64)
+# By a pixel's size: how many bytes of a word hold whole pixels, and the factor that fills a word with one pixel.
+_WHOLE_PIXELS = np.array([0, *(_WORD - _WORD % size for size in range(1, _WORD + 1))])
+_REPEATER = np.array([0, *(sum(256**at for at in range(0, _WORD, size)) for size in range(1, _WORD + 1))], np.uint64)
 
 
-def _word_pointer(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-    return builder.bitcast(builder.gep(data, [arguments[1]]), ir.IntType(64).as_pointer())
+# Numba cannot be made to read a block or a word at any address, so these three are written in LLVM's terms.
+
+
+def _pointer(context: Any, builder: Any, array_type: Any, array: Any, at: Any, kind: Any) -> Any:
+    data = context.make_array(array_type)(context, builder, array).data
+    return builder.bitcast(builder.gep(data, [at]), kind.as_pointer())
 
 
 @intrinsic
-def _word_at(_typing: Any, data: Any, x: Any) -> Any:
-    """Bytes x to x + 7 as one number, with the first lowest. Numba has no way of its own to read from any address."""
+def _nonzero_bits(_typing: Any, data: Any, at: Any) -> Any:
+    """`data[at:at + BLOCK] != 0` as the bits of one number, with the first lowest."""
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_word_pointer(context, builder, signature, arguments), align=1, typ=ir.IntType(64))
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        block = builder.load(_pointer(context, builder, data, *arguments, _BLOCK_TYPE), align=1, typ=_BLOCK_TYPE)
+        return builder.bitcast(builder.icmp_unsigned("!=", block, _BLOCK_TYPE(None)), _WORD_TYPE)
 
     return uint64(data, int64), generate
 
 
 @intrinsic
-def _set_word(_typing: Any, data: Any, x: Any, word: Any) -> Any:
-    """Write what `_word_at` reads."""
+def _add_blocks(_typing: Any, first: Any, first_at: Any, second: Any, second_at: Any, to: Any) -> Any:
+    """`second[to:][:BLOCK] = first[first_at:][:BLOCK] + second[second_at:][:BLOCK]`."""
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.store(arguments[2], _word_pointer(context, builder, signature, arguments), align=1)
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
+        terms = [(first, *arguments[0:2]), (second, *arguments[2:4])]
+        blocks = [
+            builder.load(_pointer(context, builder, *term, _BLOCK_TYPE), align=1, typ=_BLOCK_TYPE) for term in terms
+        ]
+        target = _pointer(context, builder, second, arguments[2], arguments[4], _BLOCK_TYPE)
+        builder.store(builder.add(*blocks), target, align=1)
+
+    return void(first, int64, second, int64, int64), generate
+
+
+@intrinsic
+def _set_word(_typing: Any, data: Any, at: Any, word: Any) -> Any:
+    """Write a number's eight bytes from `data[at]` on, the lowest first."""
+
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
+        builder.store(arguments[2], _pointer(context, builder, data, *arguments[:2], _WORD_TYPE), align=1)
 
     return void(data, int64, uint64), generate
 
 
 @step
-def _undo_sub(differences: np.ndarray, row: np.ndarray, pixel_bytes: int) -> None:
-    """The guess is the byte to the left, so zeros repeat the last pixel."""
-    # Multiplying a pixel by `copies` fills a word with it. A word holds `whole` bytes of whole pixels.
-    whole, copies = _WORD - _WORD % pixel_bytes, uint64(0)
-    for at in range(0, _WORD, pixel_bytes):
-        copies |= uint64(1) << uint64(8 * at)
-    one_pixel = ~uint64(0) >> uint64(64 - 8 * pixel_bytes)
+def _byte(data: np.ndarray, at: int) -> int:
+    """An unsigned place spares Numba its test for negative ones."""
+    return int64(data[uint64(at)])
 
-    for x in range(pixel_bytes):
-        row[x] = differences[x]
-    x = pixel_bytes
-    while x < len(row):
-        if x + _WORD <= len(row) and not _word_at(differences, x):
-            repeated = (_word_at(row, x - pixel_bytes) & one_pixel) * copies
-            while x + _WORD <= len(row) and not _word_at(differences, x):
-                _set_word(row, x, repeated)
-                x += whole
-        end = min(x + _WORD, len(row))
-        for at in range(x, end):
-            row[uint64(at)] = differences[uint64(at)] + row[uint64(at - pixel_bytes)]
+
+@step
+def _next_difference(filtered: np.ndarray, source: int, x: int, width: int) -> int:
+    """The first place in the row, from x on, whose difference is not 0. The width if there is none."""
+    while x < width:
+        bits = _nonzero_bits(filtered, source + x)
+        if bits:
+            return min(x + int64(trailing_zeros(bits)), width)
+        x += BLOCK
+    return width
+
+
+@step
+def _add_row(filtered: np.ndarray, source: int, rows: np.ndarray, guesses: int, start: int, width: int) -> None:
+    """The guesses are a row of `rows`."""
+    for x in range(0, width, BLOCK):
+        _add_blocks(filtered, source + x, rows, guesses + x, start + x)
+
+
+@step
+def _undo_sub(filtered: np.ndarray, source: int, rows: np.ndarray, start: int, width: int, pixel_bytes: int) -> None:
+    """The guess is the byte to the left, so zeros repeat the last pixel."""
+    x = 0
+    while x < width:
+        pixel = 0  # its bytes as one number
+        for channel in range(pixel_bytes):
+            left = _byte(rows, start + x + channel - pixel_bytes) if x else 0
+            pixel |= ((_byte(filtered, source + x + channel) + left) & 255) << (8 * channel)
+        end = x + pixel_bytes
+        if not _byte(filtered, source + end):
+            end = _next_difference(filtered, source, end, width)
+            if pixel_bytes > 1:
+                end -= end % pixel_bytes
+        while x < end:
+            _set_word(rows, start + x, uint64(pixel) * _REPEATER[pixel_bytes])
+            x += _WHOLE_PIXELS[pixel_bytes]
         x = end
 
 
 @step
-def _undo_up(differences: np.ndarray, above: np.ndarray, row: np.ndarray) -> None:
-    for x in range(len(row)):
-        row[x] = differences[x] + above[x]
-
-
-@step
-def _undo_average(differences: np.ndarray, above: np.ndarray, row: np.ndarray, pixel_bytes: int) -> None:
-    for x in range(pixel_bytes):
-        row[x] = differences[x] + (above[x] >> 1)
-    for x in range(pixel_bytes, len(row)):
-        row[uint64(x)] = differences[uint64(x)] + ((row[uint64(x - pixel_bytes)] + above[uint64(x)]) >> 1)
+def _undo_average(
+    filtered: np.ndarray, source: int, rows: np.ndarray, start: int, width: int, pixel_bytes: int
+) -> None:
+    for x in range(width):
+        left = _byte(rows, start + x - pixel_bytes) if x >= pixel_bytes else 0
+        rows[uint64(start + x)] = _byte(filtered, source + x) + ((left + _byte(rows, start + x - width)) >> 1)
 
 
 @step
@@ -91,52 +133,41 @@ def _paeth(left: int, above: int, corner: int) -> int:
 
 
 @step
-def _next_difference(differences: np.ndarray, x: int) -> int:
-    """The first place from x on whose difference is not 0, or that is too near the end to tell."""
-    while x + _WORD <= len(differences):
-        word = _word_at(differences, x)
-        if word:
-            return x + int64(trailing_zeros(word)) // 8
-        x += _WORD
-    return x
-
-
-@step
-def _undo_paeth(differences: np.ndarray, above: np.ndarray, row: np.ndarray, pixel_bytes: int) -> None:
+def _undo_paeth(filtered: np.ndarray, source: int, rows: np.ndarray, start: int, width: int, pixel_bytes: int) -> None:
     """After a pixel that equals the one above it, the guess is the byte above, so zeros copy the row above."""
-    _undo_up(differences, above, row)  # which is right for the first pixel, and for all those stretches
-    x = pixel_bytes
-    while x < len(row):
-        is_as_above = True
-        for at in range(x - pixel_bytes, x):
-            is_as_above &= row[uint64(at)] == above[uint64(at)]
-        if is_as_above:
-            x = _next_difference(differences, x)
-        end = min(x + _WORD * pixel_bytes, len(row))
-        for at in range(x, end):
-            here, left = uint64(at), uint64(at - pixel_bytes)
-            row[here] = differences[here] + _paeth(int32(row[left]), int32(above[here]), int32(above[left]))
-        x = end
+    _add_row(filtered, source, rows, start - width, start, width)  # right for the first pixel, and in those stretches
+    x, as_above = pixel_bytes, 0  # how many of the last bytes equal those above them
+    while x < width:
+        if as_above >= pixel_bytes:
+            x = _next_difference(filtered, source, x, width)
+            if x == width:
+                break
+        here = start + x
+        above = _byte(rows, here - width)
+        guess = _paeth(_byte(rows, here - pixel_bytes), above, _byte(rows, here - width - pixel_bytes))
+        value = (_byte(filtered, source + x) + guess) & 255
+        rows[uint64(here)] = value
+        as_above = as_above + 1 if value == above else 0
+        x += 1
 
 
-@kernel(vector(uint8), int64, int64)
-def unfilter(filtered: np.ndarray, height: int, pixel_bytes: int) -> tuple[np.ndarray, bool]:
+@kernel(vector(uint8), int64, int64, int64)
+def unfilter(filtered: np.ndarray, height: int, width: int, pixel_bytes: int) -> tuple[np.ndarray, bool]:
     """An image's bytes, and whether every filter was known, from rows that each start with their filter's number."""
-    width = len(filtered) // height - 1
     # A row of zeros stands above the first.
-    rows = np.empty((height + 1, width), np.uint8)
-    rows[0] = 0
+    rows = np.empty((height + 1) * width + BLOCK, np.uint8)
+    rows[:width] = 0
+    is_sound = True
     for y in range(height):
-        start = y * (width + 1)
-        kind, differences = filtered[start], filtered[start + 1 : start + 1 + width]
+        kind, source, start = filtered[y * (width + 1)], y * (width + 1) + 1, (y + 1) * width
         if kind in (NONE, UP):
-            _undo_up(differences, rows[y if kind == UP else 0], rows[y + 1])
+            _add_row(filtered, source, rows, start - width if kind == UP else 0, start, width)
         elif kind == SUB:
-            _undo_sub(differences, rows[y + 1], pixel_bytes)
+            _undo_sub(filtered, source, rows, start, width, pixel_bytes)
         elif kind == AVERAGE:
-            _undo_average(differences, rows[y], rows[y + 1], pixel_bytes)
+            _undo_average(filtered, source, rows, start, width, pixel_bytes)
         elif kind == PAETH:
-            _undo_paeth(differences, rows[y], rows[y + 1], pixel_bytes)
+            _undo_paeth(filtered, source, rows, start, width, pixel_bytes)
         else:
-            return rows[1:], False
-    return rows[1:], True
+            is_sound = False
+    return rows[width:-BLOCK].reshape(height, width), is_sound
