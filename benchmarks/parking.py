@@ -24,7 +24,7 @@ def score_arrays(bench):
         guesses, truths = ([mask * one for mask in side] * (count // len(pairs)) for side in zip(*pairs, strict=True))
         ours, plain = bench.agreeing(
             lambda guesses=guesses, truths=truths: metric.compute(predictions=guesses, references=truths),
-            lambda guesses=guesses, truths=truths: parking_peers.numpy_scores(guesses, truths),
+            lambda guesses=guesses, truths=truths: parking_peers.numpy_scores(bench, guesses, truths),
             1e-12,
         )
         bench.report(f"parkseg12k_eval, {kind} arrays", count, ours, plain, "NumPy recipe", at_least=3)
@@ -39,7 +39,7 @@ def post_process(bench):
     # The script cleans each tile on its own, so it differs a little at their edges.
     ours, plain = bench.agreeing(
         lambda: segdata.score(folder / "predictions", intervals=False, **request),
-        lambda: parking_peers.post_processed_scores(folder),
+        lambda: parking_peers.post_processed_scores(bench, folder),
         0.005,
         repeat=2,
     )

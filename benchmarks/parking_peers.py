@@ -8,18 +8,24 @@ from pathlib import Path
 import numpy as np
 
 
-def numpy_scores(guesses, truths):
-    totals = np.zeros(6, np.int64)
-    for guess, truth in zip(guesses, truths, strict=True):
-        guess, truth = np.asarray(guess, bool), np.asarray(truth, bool)
-        parking = (guess & truth).sum(), (guess | truth).sum()
-        background = (~guess & ~truth).sum(), (~guess | ~truth).sum()
-        totals += (*parking, *background, (guess == truth).sum(), truth.size)
+def numpy_scores(bench, guesses, truths):
+    return _pooled(bench.shared(lambda pair: _counts(*pair), zip(guesses, truths, strict=True)))
+
+
+def _counts(guess, truth):
+    guess, truth = np.asarray(guess, bool), np.asarray(truth, bool)
+    both, either = np.count_nonzero(guess & truth), np.count_nonzero(guess | truth)
+    neither = truth.size - either
+    return both, either, neither, truth.size - both, both + neither, truth.size
+
+
+def _pooled(counts):
+    totals = np.sum(counts, axis=0)
     parking, background, accuracy = totals[::2] / totals[1::2]
     return {"parking_iou": parking, "background_iou": background, "pixel_accuracy": accuracy}
 
 
-def post_processed_scores(folder):
+def post_processed_scores(bench, folder):
     """The four steps on each tile, with one reprojection of each file and a spatial index."""
     import rasterio
     import shapely
@@ -57,7 +63,7 @@ def post_processed_scores(folder):
         with rasterio.open(folder / "masks" / path.name) as file:
             return file.read(1)
 
-    return numpy_scores(map(cleaned, paths), map(reference, paths))
+    return _pooled(bench.shared(lambda path: _counts(cleaned(path), reference(path)), paths))
 
 
 def decode_once(folder):

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, NotRequired, TypedDict, cast
+from typing import Annotated, Any, NotRequired, TypedDict, cast
 
 import msgspec
 
@@ -19,9 +19,6 @@ from segdata.metrics.benchmarks.postprocessing import PostprocessOptions
 from segdata.options import REQUIRED_FLAG, PathLike, Paths, make_options
 from segdata.reports.formats import as_text
 from segdata.scoring.outputs import paths_among
-
-if TYPE_CHECKING:
-    from segdata.store.reading import Prepared
 
 OVERLAPS = ("merge", "separate")
 _AREA_HEADER = ("Polygons", "Square metres")
@@ -82,6 +79,7 @@ def polygons(
         config: The config of that dataset.
         pattern: How the masks' names hold their ids, such as '{id}_pred'.
         zones: A vector file of cities or districts. Polygons are cut at their borders, and summed for each.
+            The name of a prepared dataset stands for its cities or areas, each as the ground of its tiles.
         zone_field: The attribute that names the zones, if it is not zone, name, district, city or id.
         overlaps: "merge" (the default) or "separate" the polygons of masks that show the same ground.
         workers: How many files to trace at once. By default, one for each core.
@@ -98,8 +96,10 @@ def polygons(
     """
     # Imported here so that --help starts without rasterio and shapely.
     from segdata.geo import vector_output
+    from segdata.maps.datasets import find_placed, placing_rows, read_zones
     from segdata.maps.mapping import Mapper
     from segdata.maps.tracing import choose_reading, trace_files
+    from segdata.opening import open_prepared
 
     given = make_options(PolygonOptions, options)
     steps = given.chosen()
@@ -107,8 +107,10 @@ def polygons(
     if zone_field is not None and zones is None:
         raise UsageError("--zone-field goes with --zones.")
     outputs = [] if out is None else [out, *vector_output.other_parts(out)]
-    data = _open_dataset(dataset, config)
-    rows = {} if data is None else _placing_rows(data)
+    if dataset is None and config is not None:
+        raise UsageError("--config goes with --dataset.")
+    data = None if dataset is None else find_placed(dataset, config) or open_prepared(dataset, config)
+    rows = {} if data is None else placing_rows(data)
     with Sources(masks) as sources:
         found = _mask_files(sources, pattern, rows)
         inputs = [*map(_as_input, found.files.values()), zones, given.buildings, given.roads]
@@ -116,12 +118,13 @@ def polygons(
         for output in outputs:
             check_outputs({"out": output}, inputs)
         needs_degrees = out is None or vector_output.check_format(out)
+        zone_features = None if zones is None else read_zones(zones)
         reading = choose_reading(given, data.record.labels if data else None, next(iter(found.files.values())))
         traced = trace_files(found.files, rows, reading, Workers(workers, scheduler))
 
     mapper = Mapper(traced, reading, steps, overlaps, needs_degrees)
-    if zones is not None:
-        mapper.cut_by(Path(zones).expanduser(), zone_field)
+    if zone_features is not None:
+        mapper.cut_by(zone_features, zone_field)
     system = steps.describe(without_coordinates=mapper.crs is None)
     if given.threshold is not None:
         system["threshold"] = given.threshold
@@ -164,27 +167,6 @@ def extra_options(given: Mapping[str, Any]) -> dict[str, type]:
 
 def _area_cells(area: Area) -> list[str]:
     return [whole(area["polygons"]), decimal(area["area_m2"], places=0)]
-
-
-def _open_dataset(dataset: str | None, config: str | None) -> "Prepared | None":
-    from segdata.opening import open_prepared
-    from segdata.store.reading import find_prepared, read_manifest
-
-    if dataset is None:
-        if config is not None:
-            raise UsageError("--config goes with --dataset.")
-        return None
-    # A dataset's default config may be one that could not be made. Any other places the tiles as well.
-    if config is None and find_prepared(dataset) is None and (manifest := read_manifest(dataset)):
-        config = next(iter(manifest.configs), None)
-    return open_prepared(dataset, config)
-
-
-def _placing_rows(data: "Prepared") -> dict[str, dict[str, Any]]:
-    if "transform" not in data.columns():
-        raise UsageError(f"{data.name} has no coordinates to give. Leave out --dataset.")
-    columns = ["id", "crs", "transform", "bbox"]
-    return {row["id"]: row for split in data.record.splits for row in data.rows(split, columns)}
 
 
 def _mask_files(sources: Sources, pattern: str | None, rows: Mapping[str, Any]) -> FilesById:

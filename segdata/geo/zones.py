@@ -1,7 +1,6 @@
 """Cities or districts, at whose borders polygons are cut."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 import shapely
@@ -9,7 +8,7 @@ import shapely
 from segdata.errors import DataError, UsageError, about, warn
 from segdata.geo.shapes import as_multipolygons, repaired
 from segdata.geo.sheets import Sheet
-from segdata.geo.vectors import Features, in_pixels, read_features
+from segdata.geo.vectors import Features, in_pixels
 
 _NAME_FIELDS = ("zone", "name", "district", "city", "id")
 # Where an edge runs along a border, rounding leaves slivers. Pieces under this width, in pixels, are not kept.
@@ -20,10 +19,10 @@ _STEPS_ACROSS = 256  # a border that is straight in its own CRS is a curve in an
 class Zones:
     """The zones of a vector file that these sheets reach. Features of one name are one zone."""
 
-    def __init__(self, path: Path, field: str | None, sheets: Sequence[Sheet]) -> None:
+    def __init__(self, features: Features, field: str | None, sheets: Sequence[Sheet]) -> None:
         if any(sheet.frame.crs is None for sheet in sheets):
             raise UsageError("--zones needs masks with coordinates. Give GeoTIFFs, or name their rows with --dataset.")
-        features = read_features(path).of_dimension(2)
+        features = features.of_dimension(2)
         names = np.array(_names(features, field), object)
         self._crs = features.crs
         with about(features.name):
@@ -41,7 +40,7 @@ class Zones:
             raise DataError(f"has no zone that the masks reach. Check its CRS ({self._crs:.40}).", features.name)
         reached = shapely.intersection(list(self._shapes.values()), ground)
         if shapely.area(reached).sum() > 1.001 * shapely.union_all(reached).area:
-            warn(f"Zones in {path} overlap. What lies in two of them is written, and counted, once for each.")
+            warn(f"Zones in {features.name} overlap. What lies in two of them is written, and counted, once for each.")
 
     def on(self, sheet: Sheet) -> "SheetZones":
         outline = shapely.multipoints(sheet.extent(margin=2).outline_in(self._crs)).envelope

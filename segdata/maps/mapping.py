@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from segdata.geo.shapes import repaired
 from segdata.geo.sheets import Sheet, arrange
 from segdata.geo.steps import Steps
 from segdata.geo.vector_output import Batch, in_lonlat
+from segdata.geo.vectors import Features
 from segdata.geo.zones import SheetZones, Zones
 from segdata.maps.tracing import ClassReading, Reading, Traced
 
@@ -60,7 +60,7 @@ class Mapper:
                 "years, give --overlaps separate."
             )
 
-    def cut_by(self, zones: Path, field: str | None) -> None:
+    def cut_by(self, zones: Features, field: str | None) -> None:
         self.zones = Zones(zones, field, self.sheets)
 
     def fields(self) -> dict[str, type]:

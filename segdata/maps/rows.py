@@ -1,4 +1,4 @@
-"""A row with `image` and `nir` columns, as one array or as a GeoTIFF."""
+"""A dataset's row as one array of bands, or as a GeoTIFF."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -16,30 +16,47 @@ from segdata.options import PathLike
 
 
 def four_bands(row: Mapping[str, Any]) -> np.ndarray:
-    """Red, green, blue and NIR as an HxWx4 uint8 array, from a row in any format, decoded or not."""
+    """Stack a row's red, green, blue and near-infrared.
+
+    Args:
+        row: One row with `image` and `nir`, in any of the formats of `datasets`, decoded or not.
+
+    Returns:
+        An HxWx4 uint8 array.
+
+    Example:
+        bands = segdata.four_bands(segdata.load("my_tiles", split="test")[0])
+    """
     if row.get("image") is None or row.get("nir") is None:
         raise UsageError("four_bands takes one row that has both `image` and `nir`.")
-    rgb, nir = _pixels(row["image"], "RGB"), _pixels(row["nir"], "L")
-    if nir.ndim == 3 and rgb.shape == (3, *nir.shape[1:]) and len(nir) == 1:  # torch puts channels first
-        rgb, nir = np.moveaxis(rgb, 0, -1), nir[0]
-    if rgb.shape != (*nir.shape, 3) or nir.ndim != 2 or {rgb.dtype.name, nir.dtype.name} != {"uint8"}:
-        raise UsageError(
-            f"four_bands takes one row of uint8 pictures, and got `image` {rgb.shape} {rgb.dtype} "
-            f"and `nir` {nir.shape} {nir.dtype}."
-        )
-    return np.dstack([rgb, nir])
+    return _bands(row)
 
 
 def write_geotiff(row: Mapping[str, Any], path: PathLike, *, mask: Any = None, nodata: float | None = None) -> Path:
-    """Write the row's four bands, or in their place a `mask` (a prediction, say) on the row's grid."""
+    """Write a row's bands, or in their place a mask, on the row's own ground.
+
+    Args:
+        row: One row with `image`, and perhaps `nir`, which is never tagged as alpha.
+        path: The file to write.
+        mask: A prediction, say, of the row's size. Class ids are kept, and bools or 0 and 255 become 0 and 1.
+        nodata: The value to tag as nodata. By default there is none, unless the mask has invalid pixels.
+
+    Returns:
+        The path.
+
+    Example:
+        segdata.write_geotiff(row, "guess.tif", mask=segdata.four_bands(row)[..., 3] < 72)
+    """
     from segdata.geo.geotiff import encode_geotiff
 
-    pixels = four_bands(row)
+    if row.get("image") is None:
+        raise UsageError("write_geotiff takes one row that has an `image`.")
+    pixels = _bands(row)
     height, width = pixels.shape[:2]
     grid = Grid.from_columns(width, height, row.get("crs"), row.get("transform"))
     if mask is not None:
         with about("The mask"):
-            pixels = BinaryRule().read(read_mask(mask)).foreground.astype(np.uint8)
+            pixels, nodata = _ids(mask, nodata)
             if pixels.shape != (height, width):
                 raise DataError(f"is {pixels.shape[1]}x{pixels.shape[0]}, and its row is {width}x{height}.")
     if grid.crs is None:
@@ -47,5 +64,38 @@ def write_geotiff(row: Mapping[str, Any], path: PathLike, *, mask: Any = None, n
     return write_whole(path, encode_geotiff(pixels, grid, nodata))
 
 
+def _bands(row: Mapping[str, Any]) -> np.ndarray:
+    """HxWx3, or HxWx4 if the row has NIR."""
+    pictures = {"image": _pixels(row["image"], "RGB")}
+    if row.get("nir") is not None:
+        pictures["nir"] = _pixels(row["nir"], "L")
+    layers = list(pictures.values())
+    channels = [layer.shape[0] if layer.ndim == 3 else None for layer in layers]
+    if channels == [3, 1] or (channels == [3] and layers[0].shape[2] != 3):  # torch puts channels first
+        layers = [np.moveaxis(layer, 0, -1) for layer in layers]
+    size = layers[0].shape[:2]
+    has_shapes = layers[0].shape == (*size, 3) and all(nir.shape in (size, (*size, 1)) for nir in layers[1:])
+    if not has_shapes or any(layer.dtype != np.uint8 for layer in layers):
+        found = " and ".join(f"`{name}` {each.shape} {each.dtype}" for name, each in pictures.items())
+        raise UsageError(f"This takes one row of uint8 pictures, and got {found}.")
+    return np.dstack(layers)
+
+
 def _pixels(cell: Any, mode: str) -> np.ndarray:
     return decode_photo(cell["bytes"], mode) if isinstance(cell, dict) else np.asarray(cell)
+
+
+def _ids(given: Any, nodata: float | None) -> tuple[np.ndarray, float | None]:
+    """A mask's values in the narrowest type, with nodata on its invalid pixels, and the nodata value."""
+    mask = read_mask(given)
+    ids = mask.values
+    is_white_on_black = nodata != 255 and mask.invalid is None and np.isin(ids, (0, 255)).all()
+    if ids.ndim == 3 or ids.dtype.kind not in "iu" or is_white_on_black:
+        ids = BinaryRule().read(mask).foreground
+    ids = ids.astype(np.int64)
+    if mask.invalid is not None:
+        if nodata is None:
+            nodata = 255 if ids.max() <= 255 else 65_535
+        ids[mask.invalid] = nodata
+    dtype = np.uint8 if 0 <= ids.min() <= ids.max() <= 255 else np.int32
+    return ids.astype(dtype), nodata
