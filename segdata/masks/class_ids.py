@@ -4,6 +4,7 @@ A file holds ids as grey levels, as palette indices, or as colours with id = R +
 the id of a colour is its class's index.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, cast
@@ -11,8 +12,8 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from segdata.errors import DataError
-from segdata.masks.class_palettes import are_packed_ids, palette_reading
-from segdata.masks.labels import Colour, Labels, show_value
+from segdata.masks.class_palettes import LEGEND, OPEN_PALETTE, are_packed_ids, ask_for_palette, palette_reading
+from segdata.masks.labels import Colour, Labels, StoredValue, show_value
 from segdata.masks.mask import Mask, filled, holds
 
 PALETTE_READINGS = ("index", "colour")
@@ -21,7 +22,7 @@ MIN_ID, MAX_ID = -128, 65_535
 # The id of a pixel that its file calls invalid, or whose colour is ignored. It lies just below the negative ids.
 INVALID = MAX_ID + MIN_ID
 
-# Marks: the forms of file that matter once a whole set of masks is known.
+# Marks: the forms of file that matter once a whole set of masks is known. `class_palettes` has two more.
 EIGHT_BIT, WIDE, RGB, COLOUR_CODED = "8-bit grey", "wide", "RGB", "colour-coded"
 # Every colour is a class's, and is also the R + 256*G of another class. Black alone can be both.
 COLOUR_OR_ID = "colour-coded or RGB"
@@ -55,6 +56,18 @@ class IdReader:
         # A mask of zeros is the same in any number of bits.
         return Ids(ids.values) if self._has_wide_ids and not ids.values.max() else ids
 
+    def check_marks(self, marks: Iterable[tuple[str, str | None]], kind: str, highest_id: int) -> None:
+        """Refuse what shows only in a whole set of masks, given as (name, mark), whose ids run up to `highest_id`."""
+        names = {mark: name for name, mark in marks if mark is not None}
+        if OPEN_PALETTE in names and LEGEND not in names:
+            side = {"references": "The reference of ", "predictions": "The prediction "}.get(kind, "")
+            raise DataError(ask_for_palette(self.prefix), side + names[OPEN_PALETTE])
+        if highest_id > 255 and names and names.keys() <= {EIGHT_BIT, LEGEND, OPEN_PALETTE}:
+            raise DataError(
+                f"The {kind} are all 8-bit grey or palette images, such as {min(names.values())}, and the ids run up "
+                f"to {highest_id:,}. Save them with segdata.save_prediction, or give `eight_bit` if none was cut."
+            )
+
     def _of_partly_valid(self, mask: Mask) -> Ids:
         from segdata.masks.scanning import overwritten
 
@@ -85,13 +98,12 @@ class IdReader:
     def _of_palette(self, indices: np.ndarray, palette: np.ndarray) -> Ids:
         reading = palette_reading(indices, palette, self.labels, self.palette)
         if reading is None:
-            raise DataError(
-                "has a palette that does not say whether its indices or its colours are the classes. "
-                f'Give `{self.prefix}palette` as "index" or "colour".'
-            )
+            raise DataError(ask_for_palette(self.prefix))
+        if reading == "colour":
+            return self._of_colours(palette.take(indices, axis=0))
         if reading == "index":
             return Ids(indices, EIGHT_BIT if indices.dtype == np.uint8 else WIDE)
-        return self._of_colours(palette.take(indices, axis=0))
+        return Ids(indices, reading)
 
     def _of_colours(self, colours: np.ndarray) -> Ids:
         from segdata.masks.scanning import pack_colours
@@ -104,6 +116,8 @@ class IdReader:
         if is_grey:
             return Ids(np.ascontiguousarray(colours[..., 0]), EIGHT_BIT)
         used = _distinct(colours)
+        if used.max() == 1:
+            raise DataError("has three channels of 0 and 1, as a one-hot mask does. Take the argmax of the channels.")
         if are_packed_ids(used[:, ::-1], self.labels):
             raise DataError(
                 "has blue and no red, and an id is R + 256*G. If OpenCV wrote it, in BGR order, swap the channels. "
@@ -141,10 +155,9 @@ class IdReader:
         labels = self.labels
         if labels is not None and labels.background is not None:
             mask = mask.with_background(labels.values[labels.background])
-        if labels is None or labels.are_colours:
-            is_class = mask.nodata == 0
-        else:
-            is_class = mask.nodata in labels.values and mask.nodata not in labels.ignored
+        elif labels is None or (not labels.has_names and labels.values[0] == 0):
+            mask = mask.with_background(0)
+        is_class = labels is not None and mask.nodata in labels.values and mask.nodata not in labels.ignored
         if is_class or (self.are_predictions and mask.nodata == 0):
             return mask._replace(invalid=None)
         return mask
@@ -160,12 +173,12 @@ class IdReader:
         return self.labels is not None and not self.labels.are_colours and cast(int, max(self.labels.values)) > 255
 
     @cached_property
-    def _colours(self) -> dict[object, int]:
+    def _colours(self) -> dict[StoredValue, int]:
         """The id of each colour. Empty unless the labels are colours."""
         if self.labels is None or not self.labels.are_colours:
             return {}
         classes = {colour: index for index, colour in enumerate(self.labels.values)}
-        return {**dict.fromkeys(self.labels.ignored, INVALID), **classes}
+        return dict.fromkeys(self.labels.ignored, INVALID) | classes
 
 
 def whole_ids(values: np.ndarray) -> np.ndarray:

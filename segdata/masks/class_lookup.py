@@ -1,12 +1,10 @@
 """From the ids of a mask to the classes of its labels, and what to say when they do not fit."""
 
-from collections.abc import Iterable
 from typing import cast
 
 import numpy as np
 
-from segdata.errors import DataError
-from segdata.masks.class_ids import EIGHT_BIT, INVALID, MAX_ID, MIN_ID, RGB
+from segdata.masks.class_ids import INVALID, MAX_ID, MIN_ID, RGB
 from segdata.masks.labels import Colour, Labels, show_value
 
 # What `classes_by_id` gives for an id that is no class's.
@@ -53,18 +51,6 @@ def looks_like_indices(ids: np.ndarray, labels: Labels) -> bool:
         return False
     others = ids[(ids != 255) & (ids != INVALID)].tolist()
     return all(id_ < len(labels) for id_ in others) and any(id_ not in labels.values for id_ in others)
-
-
-def check_eight_bit(marks: Iterable[tuple[str, str | None]], kind: str, highest_id: int) -> None:
-    """Refuse a set of masks, given as (name, mark), in which ids above 255 may have wrapped."""
-    if highest_id <= 255:
-        return
-    names = {mark: name for name, mark in marks if mark is not None}
-    if list(names) == [EIGHT_BIT]:
-        raise DataError(
-            f"The {kind} are all 8-bit grey or palette images, such as {names[EIGHT_BIT]}, and the ids run up to "
-            f"{highest_id:,}. Save them with segdata.save_prediction, or give `eight_bit` to confirm that none was cut."
-        )
 
 
 def unknown_id(id_: int, labels: Labels, mark: str | None) -> str:

@@ -7,9 +7,14 @@ import numpy as np
 
 from segdata.masks.labels import Labels
 
+# A palette with colours that its image does not use. An optimiser would have dropped those, so it is read by index.
+LEGEND = "legend"
+# A palette whose every colour is used, by an image that holds every class. It is as the set's other palettes are.
+OPEN_PALETTE = "open palette"
+
 
 def palette_reading(indices: np.ndarray, palette: np.ndarray, labels: Labels | None, given: str | None) -> str | None:
-    """One of "index" and "colour", or None if only the option, which is `given`, can tell."""
+    """One of "index", "colour", LEGEND and OPEN_PALETTE, or None if only the option, which is `given`, can tell."""
     are_colours = labels is not None and labels.are_colours
     if given is None and not are_colours and len(palette) > 2 and _BIT_PALETTE.tobytes().startswith(palette.tobytes()):
         return "index"  # the usual case, which needs no look at the pixels
@@ -30,8 +35,16 @@ def palette_reading(indices: np.ndarray, palette: np.ndarray, labels: Labels | N
         return None if len(stated) == 2 and highest == 1 and are_packed_ids(stated, labels) else "index"
     if are_packed_ids(stated, labels) or (stated == stated[:, :1]).all():
         return "colour"
-    # An optimiser keeps no colour that is not used.
-    return "index" if highest + 1 < len(stated) or len(_used(indices)) < len(stated) else None
+    if highest + 1 < len(stated) or len(_used(indices)) < len(stated):
+        return LEGEND
+    return OPEN_PALETTE if labels is None or len(stated) >= len(labels) else None
+
+
+def ask_for_palette(prefix: str) -> str:
+    return (
+        "has a palette that does not say whether its indices or its colours are the classes. "
+        f'Give `{prefix}palette` as "index" or "colour".'
+    )
 
 
 def are_packed_ids(colours: np.ndarray, labels: Labels | None) -> bool:

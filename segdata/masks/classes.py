@@ -1,58 +1,43 @@
 """Masks of classes as a prepared dataset holds them: the index of each pixel's class."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from functools import cached_property
-from typing import TYPE_CHECKING, cast
+from itertools import chain
+from typing import cast
 
 import numpy as np
 
 from segdata.common.digests import content_digest
 from segdata.errors import DataError, require_choice
 from segdata.masks.class_ids import MAX_ID, PALETTE_READINGS, IdReader
-from segdata.masks.class_lookup import UNKNOWN, check_eight_bit, classes_by_id, looks_like_indices, unknown_id
+from segdata.masks.class_lookup import UNKNOWN, classes_by_id, looks_like_indices, unknown_id
 from segdata.masks.labels import Labels
 from segdata.masks.mask import Mask
 
-if TYPE_CHECKING:
-    from segdata.masks.scanning import Runs
 
-
-@dataclass(frozen=True, eq=False)
 class ClassMask:
-    """The class index of each pixel, with `Labels.ignore_index` on the ignored ones."""
+    """The class index of each pixel, with `Labels.ignore_index` on the ignored ones.
 
-    # HxW: uint8 or uint16.
-    values: np.ndarray
-    # The form of the file, for `ClassRule.check_dataset`.
-    mark: str | None = None
+    Args:
+        values: HxW, of uint8 or uint16.
+        mark: The form of the file, for `ClassRule.check_dataset`.
+    """
 
-    def distinct(self) -> np.ndarray:
-        """The values that occur, in rising order."""
-        return self._runs.distinct
+    def __init__(self, values: np.ndarray, mark: str | None = None) -> None:
+        from segdata.masks.scanning import find_runs
+
+        self.values, self.mark = values, mark
+        # `distinct` has the values that occur, in rising order.
+        self._runs, self.distinct = find_runs(values)
 
     def class_pixels(self) -> dict[int, int]:
         """The number of pixels of each value that occurs."""
-        lengths = np.diff(self._runs.keys >> 16, append=self.values.size)
-        pixels = np.bincount(self._runs.keys & MAX_ID, lengths)
-        return {int(index): int(pixels[index]) for index in np.flatnonzero(pixels)}
+        lengths = np.diff(self._runs >> 16, append=self.values.size)
+        pixels = np.bincount(self._runs & MAX_ID, lengths)
+        return {index: int(pixels[index]) for index in self.distinct.tolist()}
 
     def digest(self) -> int:
         """Of the content, whatever the type of the array. Signatures hold it, so it never changes."""
-        return content_digest(self._runs.keys, *self.values.shape)
-
-    @cached_property
-    def _runs(self) -> "Runs":
-        from segdata.masks.scanning import find_runs
-
-        return find_runs(self.values)
-
-
-def encode_luss(ids: np.ndarray) -> bytes:
-    from segdata.masks.png import encode_png
-
-    ids = ids.astype(np.uint16)
-    return encode_png(np.dstack([ids & 255, ids >> 8, np.zeros_like(ids)]).astype(np.uint8))
+        return content_digest(self._runs, *self.values.shape)
 
 
 class ClassRule:
@@ -90,10 +75,10 @@ class ClassRule:
 
     def indices(self, mask: Mask) -> ClassMask:
         """Invalid pixels are ignored, and a value that the labels do not know is refused."""
-        from segdata.masks.scanning import looked_up
+        from segdata.masks.scanning import find_runs, looked_up
 
         ids = self._reader.read(mask)
-        held = ClassMask(ids.values).distinct()
+        held = find_runs(ids.values).distinct
         if len(unknown := held[self._classes[held] == UNKNOWN]):
             raise DataError(unknown_id(int(unknown[-1]), self.labels, ids.mark))
         if looks_like_indices(held, self.labels):
@@ -104,8 +89,7 @@ class ClassRule:
         return ClassMask(looked_up(self._indices, ids.values), ids.mark)
 
     def check_dataset(self, marks: Mapping[str, Iterable[tuple[str, str | None]]]) -> None:
-        """Refuse a split whose ids above 255 may have wrapped. `marks` has (file, mark) for each split's masks."""
-        if self.eight_bit or self.labels.are_colours:
-            return
-        for of_split in marks.values():
-            check_eight_bit(of_split, "masks", cast(int, max(self.labels.values)))
+        """Refuse what shows only in a whole set of masks. `marks` has (file, mark) for each split's masks."""
+        may_be_cut = not self.eight_bit and not self.labels.are_colours
+        highest_id = cast(int, max(self.labels.values)) if may_be_cut else 0
+        self._reader.check_marks(chain(*marks.values()), "masks", highest_id)

@@ -118,6 +118,8 @@ def _under_header(lines: list[str]) -> list[_Row]:
             if value is None:
                 raise UsageError(f"The header {line!r} needs the columns `name` and `value`.")
             table = csv.DictReader(lines[number + 1 :], header, restval="", delimiter=delimiter, skipinitialspace=True)
+            if number + 1 == len(lines):
+                raise UsageError("It has a header, and no classes under it.")
             return [_table_row(cells, name, value) for cells in table]
     return []
 

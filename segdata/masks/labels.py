@@ -86,6 +86,11 @@ class Labels:
         return self if value in self.ignored else replace(self, ignored=(*self.ignored, value))
 
     @property
+    def has_names(self) -> bool:
+        """False for `numbered` labels."""
+        return self.names[0] != "class 0"
+
+    @property
     def are_colours(self) -> bool:
         return isinstance(self.values[0], tuple)
 

@@ -44,6 +44,7 @@ def test_a_file_as_people_save_it(form, tmp_path):
     ("text", "words"),
     [
         ("", "0 classes"),
+        ("name,value", "no classes under it"),
         ("name,value\nroad,7\nsky,7", "value 7 to several"),
         ("name,value\nroad,7\nsky,#0000ff", "mix ids and colours"),
         ("name,value\nroad,seven", "'road' is 'seven'"),

@@ -114,12 +114,13 @@ class LussMetric(ClassMetric):
     def definitions(self) -> dict[str, Any]:
         return {"band": BAND_RATIO, **self.scoring_options()}
 
-    def read_reference(self, mask: Mask) -> ClassMask:
+    def read_reference(self, mask: Mask) -> Any:
+        """As a `ClassMask` with 1000 on every ignored pixel, which is what the digests in signatures are of."""
         from segdata.masks.scanning import looked_up
 
         labels, ids = self._known(), super().read_reference(mask)
         reference = ClassMask(ids.values, ids.mark)
-        held = reference.distinct()
+        held = reference.distinct
         classes = self._classes[held]
         if classes.min() == UNKNOWN:
             raise DataError(unknown_id(int(held[classes == UNKNOWN][-1]), labels, ids.mark))
@@ -138,7 +139,7 @@ class LussMetric(ClassMetric):
 
     def finish(self, rows: list[Row]) -> Finished:
         classes = len(self._known()) - 1
-        self.check_depth(rows, classes, classes)
+        self.check_marks(rows, classes, classes)
         counts, matching = PairCounts.of([row.counts for row in rows]), self.matching
         self._check_foreground(counts)
         run = Finished(rows)

@@ -12,7 +12,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from segdata.metrics.arithmetic import plain_number, ratio
-from segdata.metrics.classes.mix_ups import Reading
+from segdata.metrics.classes.reading import Reading
 from segdata.metrics.groups import ScoreGroup
 from segdata.metrics.rows import Row
 

@@ -9,17 +9,17 @@ import numpy as np
 from segdata.common.digests import json_digest
 from segdata.common.tables import View
 from segdata.errors import DataError, UsageError, listing, warn
-from segdata.masks.class_ids import INVALID, MAX_ID, MIN_ID
+from segdata.masks.class_ids import INVALID, MAX_ID, MIN_ID, PALETTE_READINGS
 from segdata.masks.class_lookup import IGNORED, UNKNOWN
 from segdata.masks.labels import Labels
 from segdata.masks.logits import reduce_logits
 from segdata.masks.reading import Mask
 from segdata.metrics.arithmetic import plain_number, ratio
-from segdata.metrics.classes import numbering
 from segdata.metrics.classes.class_sums import ClassSumGroup, ClassSums, image_miou, mean_over, summed_by_class
 from segdata.metrics.classes.metric import ClassFileOptions, ClassMetric
-from segdata.metrics.classes.mix_ups import Reading, weigh
+from segdata.metrics.classes.mix_ups import weigh
 from segdata.metrics.classes.pair_counts import Confusion
+from segdata.metrics.classes.reading import Reading
 from segdata.metrics.classes.views import class_names, class_views, commonest_confusions
 from segdata.metrics.groups import Pair, Result
 from segdata.metrics.rows import Finished, Row
@@ -35,6 +35,9 @@ def _parse_label_map(text: str) -> dict[int, int]:
 
 @dataclass(frozen=True)
 class MeanIouOptions(ClassFileOptions):
+    # The Hub's metric takes a palette image's indices.
+    palette: str | None = option("index", "how to read the predictions' palettes", choices=PALETTE_READINGS)
+    reference_palette: str | None = option("index", "as --palette, for the references", choices=PALETTE_READINGS)
     num_labels: int | None = option(None, "K, for classes with the ids 0 to K-1", counting=False)
     ignore_index: int | bool | None = option(None, "the id of ignored pixels, such as 255", parse=int, counting=False)
     nan_to_num: float | None = option(None, "in Python, the number to return in place of NaN", counting=False)
@@ -101,10 +104,10 @@ class MeanIouMetric(ClassMetric):
     def finish(self, rows: list[Row]) -> Finished:
         labels, reading = self._known(), self._reading(self.options.reduce_labels)
         confusion = Confusion.of([row.counts for row in rows])
-        self.check_depth(rows, len(labels) - 1, len(labels) - 1)
-        if faults := numbering.reference_faults(rows, confusion, reading, labels):
+        self.check_marks(rows, len(labels) - 1, len(labels) - 1)
+        if faults := reading.reference_faults(rows, confusion, labels):
             raise DataError(f"{faults[0]} `num_labels` and `reduce_labels` decide the classes.")
-        if faults := numbering.prediction_faults(rows, confusion, reading):
+        if faults := reading.prediction_faults(rows, confusion):
             raise DataError(f"Some predictions hold an id past the {len(labels):,} of `num_labels`:{listing(faults)}")
         finished = [summed_by_class(row, reading, len(labels), has_bands=False) for row in rows]
         confusions = commonest_confusions(reading.by_class(confusion, len(labels)), len(labels))

@@ -13,7 +13,6 @@ from segdata.files.entries import Entry, read_entry
 from segdata.files.output import write_whole
 from segdata.files.text import parse_json
 from segdata.masks.class_ids import MAX_ID, PALETTE_READINGS, IdReader, Ids
-from segdata.masks.class_lookup import check_eight_bit
 from segdata.masks.labels import MAX_CLASSES, Labels
 from segdata.masks.reading import Mask
 from segdata.metrics.base import Metric, Outcome
@@ -110,7 +109,10 @@ class ClassMetric(Metric):
     def count(self, pair: Pair) -> Row:
         prediction, reference = pair.prediction, pair.reference
         counts = count_ids(prediction.values, reference.values, self.band_ratio)
-        return Row(counts, self.digest(reference), prediction.mark, reference.mark)
+        row = Row(counts, self.digest(reference), prediction.mark, reference.mark)
+        if pair.reference_mask.nodata is not None:
+            row.held["nodata"] = pair.reference_mask.nodata
+        return row
 
     def digest(self, reference: Ids) -> int:
         """Of the ids, in the narrowest type that holds them, so that the form of the file plays no part."""
@@ -131,11 +133,13 @@ class ClassMetric(Metric):
         cases += [(prediction == reference, Outcome.TRUE_POSITIVE), (prediction < 0, Outcome.FALSE_NEGATIVE)]
         return np.select([pixels for pixels, _ in cases], [outcome for _, outcome in cases], Outcome.WRONG_CLASS)
 
-    def check_depth(self, rows: Sequence[Row], highest_predicted: int, highest_stored: int) -> None:
-        """Refuse a run in which one side is all 8-bit, though its ids can go above 255."""
-        if not self.options.eight_bit:
-            check_eight_bit(((row.name, row.prediction_encoding) for row in rows), "predictions", highest_predicted)
-            check_eight_bit(((row.name, row.reference_encoding) for row in rows), "references", highest_stored)
+    def check_marks(self, rows: Sequence[Row], highest_predicted: int, highest_stored: int) -> None:
+        """Refuse what shows only in the forms of all a side's files. The ids of each side run up to these."""
+        if self.options.eight_bit:
+            highest_predicted = highest_stored = 0
+        predictions = ((row.name, row.prediction_encoding) for row in rows)
+        self._predictions.check_marks(predictions, "predictions", highest_predicted)
+        self._references.check_marks(((row.name, row.reference_encoding) for row in rows), "references", highest_stored)
 
     def save_matching(self, matching: Matching) -> None:
         if self.options.save_match is not None:

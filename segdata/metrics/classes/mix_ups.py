@@ -11,41 +11,12 @@ import numpy as np
 
 from segdata.masks.class_ids import MAX_ID
 from segdata.metrics.classes.pair_counts import Confusion
+from segdata.metrics.classes.reading import Reading
 
 # A mix-up is certain if a model that gave each class an id at random would get its votes less often than this.
 _CHANCE = 1e-5
 # With few classes no vote is that unlikely. Then it takes a fit this good, on this many classes and pixels.
 _CLOSE_FIT, _FEWEST_CLASSES, _FEWEST_PIXELS = 0.8, 3, 100
-
-
-class Reading(NamedTuple):
-    """The class of each id, on either side, as `classes_by_id` gives it."""
-
-    references: np.ndarray
-    predictions: np.ndarray
-
-    def is_right(self, confusion: Confusion) -> np.ndarray:
-        classes = self.references[confusion.reference]
-        return (classes >= 0) & (classes == self.predictions[confusion.prediction])
-
-    def accuracy(self, confusion: Confusion) -> float:
-        scored = confusion.pixels[self.references[confusion.reference] >= 0].sum()
-        return float(confusion.pixels[self.is_right(confusion)].sum() / max(scored, 1))
-
-    def by_class(self, confusion: Confusion, classes: int) -> Confusion:
-        """The scored pixels by class, with `classes` for a prediction of none."""
-        scored = confusion.where(self.references[confusion.reference] >= 0)
-        predicted = self.predictions[scored.prediction]
-        return Confusion.summed(
-            self.references[scored.reference], np.where(predicted < 0, classes, predicted), scored.pixels
-        )
-
-    def expected_ids(self, classes: int) -> np.ndarray:
-        """For each id of the references, the predicted id that is right, or -1."""
-        ids = np.flatnonzero(self.predictions >= 0)
-        id_of_class = np.full(classes, -1)
-        id_of_class[self.predictions[ids]] = ids
-        return np.where(self.references >= 0, id_of_class[self.references.clip(0)], -1)
 
 
 class Evidence(NamedTuple):

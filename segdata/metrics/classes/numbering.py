@@ -1,6 +1,6 @@
 """How the two sides of a run number their classes, and the refusal of a numbering that the masks contradict."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import cast
@@ -8,11 +8,11 @@ from typing import cast
 import numpy as np
 
 from segdata.errors import DataError, UsageError, listing
-from segdata.masks.class_lookup import UNKNOWN, classes_by_id, looks_like_indices, show_id, unknown_id
+from segdata.masks.class_lookup import UNKNOWN, classes_by_id, looks_like_indices
 from segdata.masks.labels import Labels
-from segdata.metrics.classes.mix_ups import Reading, weigh
-from segdata.metrics.classes.pair_counts import Confusion, PairCounts
-from segdata.metrics.rows import Row
+from segdata.metrics.classes.mix_ups import weigh
+from segdata.metrics.classes.pair_counts import Confusion
+from segdata.metrics.classes.reading import Reading
 
 ID_KINDS = ("index", "stored")
 
@@ -43,6 +43,13 @@ class Numbering:
             classes_by_id(labels, self.ignore_index, stored=self.prediction_ids == "stored"),
         )
 
+    def highest_ids(self) -> tuple[int, int]:
+        """The highest id that a prediction can hold, and that a reference can."""
+        labels = self.labels()
+        index = len(labels) - 1
+        stored = index if labels.are_colours else cast(int, max(labels.values))
+        return stored if self.prediction_ids == "stored" else index, index if self.reference_ids == "index" else stored
+
     def check_mix_ups(self, confusion: Confusion) -> list[str]:
         """Refuse the run if another numbering certainly fits far better. If one only may, give that as a caveat."""
         if self.reference_ids is None and looks_like_indices(np.unique(confusion.reference), self.labels()):
@@ -53,7 +60,7 @@ class Numbering:
         current, fits = self.reading(), []
         for other in self._others():
             reading = other.reading()
-            if has_unknown_ids(confusion, reading):
+            if reading.has_unknown_ids(confusion):
                 continue
             if evidence := weigh(confusion, current, reading, len(self.plain_labels)):
                 fits.append((other, evidence))
@@ -90,7 +97,7 @@ class Numbering:
         if self.prediction_ids == "stored":
             return "Some predictions hold an id that the labels lack. If they hold indices, leave `prediction_ids` out:"
         fault = f"Some predictions hold an id that is no class's index, 0 to {len(self.plain_labels) - 1}."
-        if not has_unknown_ids(confusion, replace(self, prediction_ids="stored").reading()):
+        if not replace(self, prediction_ids="stored").reading().has_unknown_ids(confusion):
             return f'{fault} If they hold the ids that the references store, give `prediction_ids` as "stored":'
         return f'{fault} Check the classes or, for clusters, give `match` as "fit":'
 
@@ -135,40 +142,3 @@ def reduced(labels: Labels) -> Labels:
     unscored = [from_one[index] for index, value in enumerate(labels.values) if value in labels.ignored]
     others = [value for value in (*labels.ignored, 255) if value not in from_one and value not in labels.values]
     return replace(labels, values=from_one, ignored=list(dict.fromkeys([0, *unscored, *others])))
-
-
-def has_unknown_ids(counts: Confusion, reading: Reading) -> bool:
-    return bool(_unknown_references(counts, reading).any() or _unknown_predictions(counts, reading).any())
-
-
-def reference_faults(rows: Sequence[Row], confusion: Confusion, reading: Reading, labels: Labels) -> list[str]:
-    """A sentence for each reference that holds an id of no class."""
-    if not _unknown_references(confusion, reading).any():
-        return []
-    counts = PairCounts.of([row.counts for row in rows])
-    wrong = counts.where(_unknown_references(counts, reading))
-    ids = dict(zip(wrong.image.tolist(), wrong.reference.tolist(), strict=True))
-    return sorted(
-        f"The reference of {rows[image].name} {unknown_id(id_, labels, rows[image].reference_encoding)}"
-        for image, id_ in ids.items()
-    )
-
-
-def prediction_faults(rows: Sequence[Row], confusion: Confusion, reading: Reading) -> list[str]:
-    """The name of each prediction that holds an id of no class, with that id."""
-    if not _unknown_predictions(confusion, reading).any():
-        return []
-    counts = PairCounts.of([row.counts for row in rows])
-    wrong = counts.where(_unknown_predictions(counts, reading))
-    ids = dict(zip(wrong.image.tolist(), wrong.prediction.tolist(), strict=True))
-    return sorted(f"{rows[image].name} holds {show_id(id_)}" for image, id_ in ids.items())
-
-
-def _unknown_references(counts: Confusion | PairCounts, reading: Reading) -> np.ndarray:
-    return reading.references[counts.reference] == UNKNOWN
-
-
-def _unknown_predictions(counts: Confusion | PairCounts, reading: Reading) -> np.ndarray:
-    """A prediction may copy whatever marks its reference's ignored pixels."""
-    is_copy = (reading.references[counts.reference] < 0) & (counts.prediction == counts.reference)
-    return (reading.predictions[counts.prediction] == UNKNOWN) & ~is_copy

@@ -61,8 +61,8 @@ class Confusion(NamedTuple):
         for rows in counts:
             if len(outside := add_to_matrix(rows.reshape(-1), matrix)):
                 others.append(rows[outside])
-        cells = matrix.nonzero()
-        small = cls(*cells, matrix[cells])
+        references, predictions = matrix.nonzero()
+        small = cls(references, predictions, matrix[references, predictions])
         if not others:
             return small
         large = PairCounts.of(others)

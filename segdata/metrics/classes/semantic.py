@@ -1,7 +1,6 @@
 """`semantic_eval`: the standard scores for any masks of classes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from typing import Any, cast
 
 import numpy as np
@@ -10,53 +9,24 @@ from segdata.common.digests import json_digest
 from segdata.errors import DataError, UsageError, listing
 from segdata.masks.class_ids import COLOUR_CODED, COLOUR_OR_ID, INVALID, RGB
 from segdata.masks.class_lookup import IGNORED, as_packed_ids
-from segdata.masks.label_files import LABELS_HELP, read_labels
 from segdata.masks.labels import Labels
 from segdata.masks.logits import reduce_logits
 from segdata.masks.reading import Mask
-from segdata.metrics.classes import numbering
 from segdata.metrics.classes.boundary import Boundary
-from segdata.metrics.classes.class_sums import ABSENT_RULES, image_miou, summed_by_class
+from segdata.metrics.classes.class_sums import image_miou, summed_by_class
 from segdata.metrics.classes.matching import Matching, match_by_pixels
-from segdata.metrics.classes.metric import ClassFileOptions, ClassMetric, MatchOptions
-from segdata.metrics.classes.mix_ups import Reading
-from segdata.metrics.classes.numbering import ID_KINDS, Numbering
+from segdata.metrics.classes.metric import ClassMetric
+from segdata.metrics.classes.numbering import Numbering
 from segdata.metrics.classes.pair_counts import Confusion, with_new_ids
+from segdata.metrics.classes.reading import Reading
+from segdata.metrics.classes.semantic_options import SemanticOptions, numbering_of
 from segdata.metrics.classes.standard_scores import StandardScores
 from segdata.metrics.classes.views import commonest_confusions
 from segdata.metrics.groups import Pair
 from segdata.metrics.rows import Finished, Row
-from segdata.options import option
 
-
-# Pairs are counted by their raw ids, so all of these can be given last, or changed after a refusal.
-@dataclass(frozen=True)
-class _LabelOptions:
-    num_classes: int | None = option(None, "K, for classes with the ids 0 to K-1", counting=False)
-    labels: Any = option(None, LABELS_HELP, file=True, counting=False)
-    ignore_index: int | None = option(None, "the id of the references' ignored pixels, such as 255", counting=False)
-    reduce_zero_label: bool | None = option(
-        None, "in the references 0 and 255 are ignored, and the classes start at 1", counting=False
-    )
-    absent: str = option(
-        "skip",
-        "a class in neither mask is left out (skip) or scores 0 (zero); or any that no reference holds is left out",
-        choices=ABSENT_RULES,
-        counting=False,
-    )
-    prediction_ids: str | None = option(
-        None, "predictions hold an argmax's index (default), or the ids of the labels", choices=ID_KINDS, counting=False
-    )
-    reference_ids: str | None = option(
-        None, "references hold the stored ids of the labels (default), or indices", choices=ID_KINDS, counting=False
-    )
-
-
-@dataclass(frozen=True)
-class SemanticOptions(ClassFileOptions, MatchOptions, _LabelOptions):
-    match: Any = option(
-        None, "match clusters to classes: fit (one to one), majority, none, or a match.json", file=True, counting=False
-    )
+# The share of the scored pixels that predictions can leave without a class before the result says so.
+_WORTH_A_CAVEAT = 0.01
 
 
 class SemanticMetric(ClassMetric):
@@ -80,7 +50,7 @@ class SemanticMetric(ClassMetric):
             raise UsageError("A matching gives each predicted id its class. Leave `prediction_ids` out.")
 
     def find_labels(self) -> Labels | None:
-        self.numbering = _numbering_of(self.options, self.dataset_labels)
+        self.numbering = numbering_of(self.options, self.dataset_labels)
         return None if self.numbering is None else self.numbering.labels()
 
     def counting_options(self) -> dict[str, Any]:
@@ -111,18 +81,13 @@ class SemanticMetric(ClassMetric):
         return reduce_logits(logits, reference.values.shape[:2], num_classes=classes)
 
     def finish(self, rows: list[Row]) -> Finished:
-        labels = self._known().labels()
+        numbering = self._known()
+        labels, reading = numbering.labels(), numbering.reading()
+        self.check_marks(rows, *numbering.highest_ids())
         rows = _with_black_settled(rows, labels)
-        confusion = Confusion.of([row.counts for row in rows])
-        reading, run = self._known().reading(), Finished(rows)
-        highest_id = len(labels) - 1 if labels.are_colours else cast(int, max(labels.values))
-        self.check_depth(
-            rows,
-            highest_id if self.options.prediction_ids == "stored" else len(labels) - 1,
-            len(labels) - 1 if self._known().reference_ids == "index" else highest_id,
-        )
+        run, confusion = Finished(rows), Confusion.of([row.counts for row in rows])
         if self.options.match in (None, "none"):
-            run.caveats += self._known().check_mix_ups(confusion)
+            run.caveats += numbering.check_mix_ups(confusion)
         reading = _with_white_as_foreground(reading, confusion, len(labels))
         self._check_references(rows, confusion, reading, labels)
         if matching := self._find_matching(confusion, reading, labels):
@@ -134,9 +99,17 @@ class SemanticMetric(ClassMetric):
             self.save_matching(matching)
 
         run.rows = [summed_by_class(row, reading, len(labels), self.band_ratio is not None) for row in rows]
-        run.details["confusions"] = commonest_confusions(reading.by_class(confusion, len(labels)), len(labels))
+        by_class = reading.by_class(confusion, len(labels))
+        run.details["confusions"] = commonest_confusions(by_class, len(labels))
         if self.options.labels is not None:
             run.details["class_names"] = list(labels.names)
+        run.caveats += _tags_read_as_classes(rows, confusion, reading, labels)
+        unclassed = by_class.pixels[by_class.prediction == len(labels)].sum() / by_class.pixels.sum()
+        if unclassed >= _WORTH_A_CAVEAT and not matching:
+            run.caveats.append(
+                f"On {unclassed:.1%} of the scored pixels the predictions hold an ignored id, such as 255, or nodata. "
+                "Those pixels count as misses."
+            )
         return run
 
     def classes(self, pair: Pair, row: Row | None = None) -> tuple[np.ndarray, np.ndarray]:
@@ -165,16 +138,18 @@ class SemanticMetric(ClassMetric):
 
     def _check_references(self, rows: list[Row], confusion: Confusion, reading: Reading, labels: Labels) -> None:
         ids = np.unique(confusion.reference)
-        if faults := numbering.reference_faults(rows, confusion, reading, labels):
+        if faults := reading.reference_faults(rows, confusion, labels):
             others = f" References with such ids: {len(faults):,}." if len(faults) > 1 else ""
             raise DataError(f"{faults[0]}{self._known().unknown_references_advice(ids)}{others}")
-        held = np.count_nonzero(reading.references[ids] >= 0)
-        if not held:
+        scored, ignored = ids[reading.references[ids] >= 0], self.options.ignore_index
+        if not len(scored):
             raise DataError("Every pixel of the references is ignored. Check `ignore_index` and `labels`.")
-        if len(labels) == 2 and held == 1 and self.options.ignore_index in ids:
+        # One class beside a border of 255 can be real. Otherwise the option has hidden a foreground or a background.
+        is_binary_mask = len(labels) == 2 or scored[0] == 0 or ignored in labels.values
+        if len(scored) == 1 and ignored in ids and is_binary_mask:
             raise DataError(
-                f"Ignoring {self.options.ignore_index} leaves the references with one of their two classes, on which a "
-                "blank prediction could be perfect. Leave `ignore_index` out."
+                f"Ignoring {ignored} leaves the references with one class, on which a blank prediction could be "
+                "perfect. Leave `ignore_index` out. Masks of 0 and 255 are read with `num_classes` as 2."
             )
 
     def _find_matching(self, confusion: Confusion, reading: Reading, labels: Labels) -> Matching | None:
@@ -188,46 +163,13 @@ class SemanticMetric(ClassMetric):
     def _check_predictions(
         self, rows: list[Row], confusion: Confusion, reading: Reading, matching: Matching | None
     ) -> None:
-        faults = numbering.prediction_faults(rows, confusion, reading)
+        faults = reading.prediction_faults(rows, confusion)
         if faults and matching:
             raise DataError(
                 f"Some predictions hold an id that the matching ({matching.source}) lacks:{listing(faults)}"
             )
         if faults:
             raise DataError(f"{self._known().unknown_predictions_advice(confusion)}{listing(faults)}")
-
-
-def _numbering_of(options: SemanticOptions, dataset_labels: Labels | None) -> Numbering | None:
-    labels = None if options.labels is None else read_labels(options.labels)
-    if dataset_labels is not None:
-        return _numbering_of_dataset(options, labels or dataset_labels, dataset_labels)
-    if labels is None and options.num_classes is None:
-        return None
-    if labels is not None and options.num_classes not in (None, len(labels)):
-        raise UsageError(f"The labels have {len(labels):,} classes, and not {options.num_classes:,}. Give one of them.")
-    return Numbering(
-        labels or Labels.numbered(options.num_classes or 0),
-        options.ignore_index,
-        options.reduce_zero_label,
-        options.reference_ids,
-        options.prediction_ids,
-    )
-
-
-def _numbering_of_dataset(options: SemanticOptions, named: Labels, labels: Labels) -> Numbering:
-    """Its masks hold indices. Options that speak of ids mean those of its source."""
-    for classes in (len(named), options.num_classes):
-        if classes not in (None, len(labels)):
-            raise UsageError(
-                f"This dataset has {len(labels):,} classes of its own. Leave `labels` and `num_classes` out."
-            )
-    if options.reference_ids == "stored" or (options.reduce_zero_label and 0 in labels.values):
-        raise UsageError(
-            "This dataset's masks already hold class indices. Leave `reference_ids` and `reduce_zero_label` out, "
-            "or prepare it again with the right `labels`."
-        )
-    labels = replace(labels, names=named.names).ignoring(options.ignore_index)
-    return Numbering(labels, None, False, "index", options.prediction_ids)
 
 
 def _with_white_as_foreground(reading: Reading, confusion: Confusion, classes: int) -> Reading:
@@ -240,6 +182,16 @@ def _with_white_as_foreground(reading: Reading, confusion: Confusion, classes: i
     if predictions[255] < 0 and set(confusion.prediction.tolist()) <= {0, 255, INVALID}:
         predictions[255] = predictions[1]
     return Reading(references, predictions)
+
+
+def _tags_read_as_classes(rows: list[Row], confusion: Confusion, reading: Reading, labels: Labels) -> list[str]:
+    """A caveat for each nodata value of the references that was scored, unless it is the background's."""
+    tags = {row.held["nodata"] for row in rows if "nodata" in row.held}
+    return [
+        f"The references tag {id_} as nodata, and it is scored as a class. If it is none, give it as `ignore_index`."
+        for id_ in np.unique(confusion.reference).tolist()
+        if id_ in tags and reading.references[id_] not in (IGNORED, labels.background)
+    ]
 
 
 def _without_unscored(classes: np.ndarray, labels: Labels) -> np.ndarray:

@@ -187,6 +187,8 @@ def test_two_classes_may_be_saved_as_0_and_255(semantic):
     [
         ([0, 255], {"num_classes": 2, "ignore_index": 255}, "Leave `ignore_index` out"),
         ([0, 1], {"num_classes": 2, "ignore_index": 0}, "Leave `ignore_index` out"),
+        ([0, 255], {"num_classes": 21, "ignore_index": 255}, "Leave `ignore_index` out"),
+        ([0, 1], {"num_classes": 21, "ignore_index": 0}, "Leave `ignore_index` out"),
         ([9, 9], {"num_classes": 3, "ignore_index": 9}, "Every pixel"),
         ([1, 255], {"num_classes": 3}, "holds the id 255.*`ignore_index`"),
         ([1, 3], {"num_classes": 3}, "`reduce_zero_label`"),
@@ -252,3 +254,32 @@ def test_imagenet_s_is_scored_with_the_same_classes_as_by_its_own_metric(tmp_pat
     for key in ("miou", "boundary_miou", "per_class_iou"):
         assert found[key] == pytest.approx(own[key])
     assert found["class_names"] == own["class_names"]
+
+
+def test_a_palette_that_one_file_uses_up_is_read_as_the_other_files_show(semantic):
+    palette, masks = [(9, 9, 200), (200, 9, 9), (9, 200, 9)], np.uint8([[[0, 1, 2]], [[0, 2, 2]]])
+    files = [image_bytes(mask, palette=palette) for mask in masks]
+    assert semantic(masks, files, num_classes=3)["miou"] == 1
+    with pytest.raises(segdata.DataError, match=r"reference of pair 0 has a palette.*`reference_palette`"):
+        semantic(masks[:1], files[:1], num_classes=3)
+    assert semantic(masks[:1], files[:1], num_classes=3, reference_palette="index")["miou"] == 1
+
+
+def test_a_nodata_tag_on_a_class_is_read_as_the_class_and_reported(semantic):
+    mask = np.uint8([[0, 1, 2]])
+    tagged = np.ma.masked_equal(mask, 0)
+    found = semantic([mask], [tagged], num_classes=3)
+    assert found["per_class_iou"] == [1, 1, 1] and "tag 0 as nodata" in found["caveats"][0]
+    for options in ({"num_classes": 3, "ignore_index": 0}, {"labels": ["background", "a", "b"]}):
+        assert semantic([mask], [tagged], **options)["caveats"] == []
+
+
+def test_the_clear_part_of_a_layer_is_class_0(semantic):
+    mask = np.uint8([[0, 1, 2]])
+    layer = image_bytes(np.dstack([mask, np.uint8(255) * (mask > 0)]))
+    assert semantic([layer], [mask], num_classes=3)["per_class_iou"] == [1, 1, 1]
+    assert semantic([mask], [layer], num_classes=3)["per_class_iou"] == [1, 1, 1]
+
+
+def test_predictions_that_leave_pixels_without_a_class_get_a_caveat(semantic):
+    assert "50.0% of the scored pixels" in semantic([[[0, 255]]], [[[0, 2]]], num_classes=3)["caveats"][0]
