@@ -71,19 +71,12 @@ def select(
 
 
 def only_value(values: np.ndarray) -> Found | None:
-    """The one value besides 0 in whole numbers that are not negative: [] if there is none, and None if several."""
-    if values.dtype == np.uint8:
-        # Read as signed, 128 to 255 are -128 to -1, so the two usual forms are told in two passes with no copy.
-        signed = values.view(np.int8)
-        low, high = int(signed.min()), int(signed.max())
-        if low == -1 and high <= 0:
-            return [255]
-        if low >= 0 and high <= 1:
-            return [1] if high else []
+    """The one value besides 0 in unsigned numbers, or in any from 0 to 1: [] if there is none, and None if several."""
     highest = int(values.max())
     if highest <= 1:
         return [1] if highest else []
-    return [highest] if np.count_nonzero(values == highest) == np.count_nonzero(values) else None
+    # Subtracting 1 turns an unsigned 0 into the type's highest value, which leaves the lowest of the others.
+    return [highest] if (values - 1).min() == highest - 1 else None
 
 
 def name_of(value: Sequence[float]) -> str:
