@@ -1,7 +1,7 @@
 """What the store knows about a prepared dataset."""
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
@@ -145,7 +145,7 @@ class Manifest:
         return [shard for record in self.configs.values() for shard in record.shards]
 
     def dumps(self) -> str:
-        return json.dumps(asdict(self))
+        return json.dumps(msgspec.to_builtins(self))
 
     @classmethod
     def loads(cls, text: str) -> "Manifest":

@@ -5,6 +5,7 @@ from pathlib import Path
 import datasets
 import numpy as np
 import pytest
+from PIL import Image
 
 import segdata
 from segdata.store.paths import dataset_folder
@@ -160,3 +161,34 @@ def test_list_and_remove(tiny, cli):
         datasets.load_dataset("segdata/tiny")
     cli("remove", "tiny", status=2)
     cli("remove", "..", status=2)
+
+
+def test_files_with_latin_1_names_are_prepared_scored_and_watched(tmp_path, cli):
+    files = {name.replace("c00", os.fsdecode(b"caf\xe9")): content for name, content in crack_files().items()}
+    source = write_tree(tmp_path / os.fsdecode(b"donn\xe9es"), files)
+    cli("prepare", "folder", "--name", "mine", "--source", source, "--json")
+    assert "café8" in segdata.load("mine", split="validation")["id"]
+    result = cli(
+        "score", source / "val/mask", "--dataset", "mine", "--out", "r.json", "--html", "r.html", "--json"
+    ).json
+    assert (result["iou"], result["caveats"], segdata.prepare("mine")["status"]) == (1, [], "unchanged")
+
+
+def test_published_figures_stand_only_beside_the_benchmarks_own_masks(real_data, tmp_path):
+    def result(name):
+        segdata.episodes(name, protocol="official", shots=1, num_seeds=1, out="episodes.json")
+        for episode in segdata.EpisodeSampler.from_file("episodes.json"):
+            segdata.save_prediction(episode.query.mask > 0, f"{name}/{episode.id}.png")
+        return segdata.score(name, episodes="episodes.json", intervals=False)
+
+    source = shutil.copytree(real_data / "lcsd", tmp_path / "lcsd", copy_function=shutil.copyfile)
+    segdata.prepare("lcsd", source=source)
+    segdata.prepare("lcsd", source=source, name="mine")
+    assert len(result("lcsd")["published"]) == 2 and result("mine")["published"] == []
+    for path in source.glob("SegmentationClass*/*.png"):
+        mask = np.asarray(Image.open(path)) > 0
+        path.write_bytes(image_bytes(mask | np.roll(mask, 1, axis=1)))
+    segdata.prepare("lcsd")
+    thickened = result("lcsd")
+    assert thickened["published"] == [] and "crack pixels" in " ".join(thickened["caveats"])
+    assert "crack pixels" in Path("segdata/lcsd/README.md").read_text()
