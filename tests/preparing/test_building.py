@@ -62,7 +62,7 @@ def test_all_findings_come_in_one_pass_and_stop_prepare(tmp_path, cli):
         ("bad mask", "c004"),
         ("doubled id", "c005"),
         ("doubled id", "c006"),
-        ("mask values", "test:"),
+        ("mask values", "lcsd:"),
         ("sizes differ", "c003"),
         ("unpaired", "c000"),
         ("unpaired", "c001"),
