@@ -70,7 +70,7 @@ def _by_values(job: Job, pairs: Sequence[Pair], labels: Labels | None, burning: 
     some = _some_of_each_split(pairs)
     survey = survey_masks(some, burning, job.workers)
     if is_lossy_binary(survey):
-        return _binary(labels, options.rule(default_threshold=0.5), burning, "They have lossy coding.")
+        return _binary(labels, options.rule(default_threshold=0.5), burning, "That undoes their lossy coding.")
     if len(_values(survey, options)) != 2 and len(some) < len(pairs):
         survey = survey_masks(pairs, burning, job.workers)
     if options.ignore_index is None and is_binary_with_ignored(survey):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from segdata.files.entries import Entry, read_entry
-from segdata.files.layouts import Layout, Pair, Pairing, Placed, pair_files
+from segdata.files.layouts import SPLIT_ORDER, Layout, Pair, Pairing, Placed, look_like_masks, pair_files, split_word
 from segdata.options import option
 from segdata.preparing.findings import Report
 from segdata.preparing.samples import Sample
@@ -61,34 +61,50 @@ def read_pairs(layout: Layout, report: Report, options: PairingOptions | None = 
 
 
 def _report_halves(layout: Layout, pairing: Pairing, report: Report, options: PairingOptions | None) -> None:
+    photos = [photo for photo in pairing.photos_alone if photo.split is not None or layout.splits_from != "lists"]
+    unlisted = [photo for photo in pairing.photos_alone if photo.split is None and layout.splits_from == "lists"]
+    pairing.passed_over.add("that are in no list and have no mask", *(photo.entry for photo in unlisted))
+    # Where names fail to pair, both sides are left over. Where only photos are, they may be unlabelled on purpose.
+    if options is not None and pairing.pairs and not pairing.parts_alone:
+        photos = _without_unlabelled(photos, layout, pairing, report)
+    are_masks = bool(pairing.pairs and photos and look_like_masks(photos))
+    if options is not None and options.unpaired == "skip":
+        pairing.passed_over.add("that are half of a pair", *(file.entry for file in photos + pairing.parts_alone))
+        return
+    if options is not None and options.pattern is not None and are_masks:
+        pairing.passed_over.add("that look like masks and do not fit --pattern", *(file.entry for file in photos))
+        photos = []
+    if options is None:
+        advice = ""
+    elif not pairing.pairs:
+        advice = " Say how the names hold the ids, with --pattern for masks and --image-pattern for photos."
+    elif are_masks or not photos:
+        advice = " If it is a second mask, merge the two or choose with --pattern. If not, give --unpaired skip."
+    else:
+        advice = " Add it, or give --unpaired skip."
+    for file in photos:
+        report.error("unpaired", file.entry.path, ("is in no pair." if are_masks else "has no mask.") + advice)
+    for file in pairing.parts_alone:
+        report.error("unpaired", file.entry.path, f"has no photo.{advice}")
+
+
+def _without_unlabelled(photos: list[Placed], layout: Layout, pairing: Pairing, report: Report) -> list[Placed]:
+    """Leave out a whole split that has no masks, and a folder of other pictures, such as a README's."""
     paired_splits = {pair.split for pair in pairing.pairs}
     paired_photos = {pair.photo.path for pair in pairing.pairs}
     paired_folders = {photo.folders for photo in layout.photos if photo.entry.path in paired_photos}
-    halves = [(file, "has no photo.") for file in pairing.parts_alone]
-    # Where names fail to pair, both sides are left over. Where only photos are, they may be unlabelled on purpose.
-    on_purpose = options is not None and bool(pairing.pairs) and not halves
     unlabelled_splits: Counter[str] = Counter()
-    for photo in pairing.photos_alone:
-        if photo.split is None and layout.splits_from == "lists":
-            pairing.passed_over.add("that are in no list and have no mask", photo.entry)
-        elif on_purpose and photo.split is not None and photo.split not in paired_splits:
+    kept = []
+    for photo in photos:
+        if photo.split is not None and photo.split not in paired_splits:
             unlabelled_splits[photo.split] += 1
-        elif on_purpose and photo.folders not in paired_folders and not photo.role_folder:
+        elif photo.folders not in paired_folders and not photo.role_folder:
             pairing.passed_over.add("in folders that have no masks", photo.entry)
         else:
-            halves.append((photo, "has no mask."))
+            kept.append(photo)
     for split, count in unlabelled_splits.items():
         report.warning("no masks", split, f"has {count:,} photo(s) and no masks, so it is left out.")
-    if options is not None and options.unpaired == "skip":
-        pairing.passed_over.add("that are half of a pair", *(file.entry for file, _ in halves))
-        return
-    advice = ""
-    if options is not None and pairing.pairs:
-        advice = " Add it, or give --unpaired skip."
-    elif options is not None:
-        advice = " Say how the names hold the ids, with --pattern for masks and --image-pattern for photos."
-    for file, fault in halves:
-        report.error("unpaired", file.entry.path, fault + advice)
+    return kept
 
 
 def _description(layout: Layout, pairing: Pairing) -> list[str]:
@@ -103,13 +119,22 @@ def _description(layout: Layout, pairing: Pairing) -> list[str]:
         sentence += f". NIR: {_folders(bands)}"
     first = pairing.pairs[0]
     notes = [f"{sentence}. For example, {first.photo.name} and {first.mask.name} have the id {first.id}."]
-    if layout.splits_from == "lists":
-        notes.append(f"The splits are those of {', '.join(entry.name for entry in layout.lists)}.")
-    elif layout.splits_from is not None:
-        notes.append(f"The splits are those of the {layout.splits_from}.")
-    if layout.splits_from is not None and any(photo.split is None for photo in photos):
-        notes.append("What they leave over is train.")
+    if any(pair.split not in (None, "train") for pair in pairing.pairs):
+        notes.append(_describe_splits(layout, photos))
     return notes
+
+
+def _describe_splits(layout: Layout, photos: Sequence[Placed]) -> str:
+    lists = ", ".join(entry.name for entry in layout.lists)
+    sentences = [f"The splits are those of {lists or f'the {layout.splits_from}'}."]
+    if any(photo.split is None for photo in photos):
+        sentences.append("What they leave over is train.")
+    for split in SPLIT_ORDER if layout.splits_from == "folders" else ():
+        paths = {photo.folders for photo in photos if photo.split == split}
+        names = {next(filter(split_word, reversed(path))) for path in paths}
+        if len(names) > 1:
+            sentences.append(f"The split {split} joins {', '.join(sorted(names))}.")
+    return " ".join(sentences)
 
 
 def _folders(files: Sequence[Placed]) -> str:

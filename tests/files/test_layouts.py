@@ -146,6 +146,18 @@ def test_lists_may_name_folders_and_names_that_fit_nothing_are_told(tmp_path):
     assert list(layout_of(folder(tmp_path / "b", names, train_txt="cow")).absent.values()) == [["cow"]]
 
 
+def test_a_list_may_give_the_paths_of_photo_and_mask(tmp_path):
+    names = [name for n in range(3) for name in (f"images/{n}.jpg", f"!labels/{n}.png")]
+    lines = [f"images/{n}.jpg labels/{n}.png\n" for n in range(3)]
+    sources = folder(tmp_path, names, train_list_txt=lines[0] + lines[1], val_list_txt=lines[2])
+    assert [split for split, _, _ in pairs_of(sources).values()] == ["train", "train", "validation"]
+
+
+def test_val_and_eval_are_two_splits(tmp_path):
+    photos = layout_of(folder(tmp_path, ["eval/1.jpg", "train/1.jpg", "val/1.jpg"])).photos
+    assert [photo.split for photo in photos] == ["test", "train", "validation"]
+
+
 def test_two_kinds_of_mask_are_refused_until_a_pattern_chooses(tmp_path):
     kinds = ("images/{}_training.png", "!1st_manual/{}_manual1.png", "!mask/{}_training_mask.png")
     sources = folder(tmp_path, [kind.format(number) for number in (21, 22) for kind in kinds])
@@ -246,3 +258,8 @@ def test_lists_of_ids_as_people_save_them(text):
 
 def test_a_name_that_is_no_id_comes_back_to_be_refused():
     assert listed_ids(["a,typo,d"], ["a", "d"]) == listed_ids(["a typo d"], ["a", "d"]) == ["a", "typo", "d"]
+
+
+def test_one_mask_is_never_given_to_two_photos(tmp_path):
+    sources = folder(tmp_path, ["images/train/1.jpg", "images/test/1.jpg", "!masks/1.png"])
+    assert pair_files(layout_of(sources)).doubled

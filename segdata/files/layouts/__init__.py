@@ -7,8 +7,9 @@ predictions. Each counts the files that it passes over, and says how it read the
 from segdata.files.layouts.folders import Layout, read_layout
 from segdata.files.layouts.formats import VECTOR_SUFFIXES, is_mask_file, is_picture, pillow_formats
 from segdata.files.layouts.lists import listed_ids
+from segdata.files.layouts.looks import look_like_masks
 from segdata.files.layouts.matching import FilesById, find_by_id, masks_by_id
-from segdata.files.layouts.names import SPLIT_ORDER, SPLITS
+from segdata.files.layouts.names import SPLIT_ORDER, SPLITS, split_word
 from segdata.files.layouts.pairs import Pair, Pairing, pair_files
 from segdata.files.layouts.passed_over import PassedOver
 from segdata.files.layouts.roles import Placed
@@ -27,8 +28,10 @@ __all__ = [
     "is_mask_file",
     "is_picture",
     "listed_ids",
+    "look_like_masks",
     "masks_by_id",
     "pair_files",
     "pillow_formats",
     "read_layout",
+    "split_word",
 ]

@@ -73,7 +73,17 @@ def read_layout(entries: Sequence[Entry], roots: Sequence[str], find_splits: boo
         layout.splits_from = "folders"
     elif _split_by_file_names(layout.photos):
         layout.splits_from = "file names"
+    _keep_eval_apart(layout)
     return layout
+
+
+def _keep_eval_apart(layout: Layout) -> None:
+    """Beside val/, and with no test/, an eval/ is the test split."""
+    words = {photo.split_word for photo in layout.photos if photo.split == "validation"}
+    if len(words) > 1 and all(photo.split != "test" for photo in layout.photos):
+        for file in layout.files:
+            if file.split_word in ("eval", "evaluation"):
+                file.split = "test"
 
 
 def _set_split(file: Placed, word: str | None) -> Placed:

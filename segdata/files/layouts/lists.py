@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from pathlib import PureWindowsPath
 
 _TITLE = re.compile(r"(image|img|file|photo|tile|sample|mask)?[-_ ]?(id|name|path|stem)?s?", re.IGNORECASE)
 _QUOTES = "\"'[] \t"
@@ -60,12 +61,18 @@ class _Ids:
 
 def _every_cell_is_an_id(rows: list[list[str]], ids: _Ids) -> bool:
     """Whether the later cells are further ids, and not the path of a mask or the number of a class."""
-    firsts = {ids.find(row[0]) for row in rows}
-    later = [cell for row in rows for cell in row[1:] if cell]
+    later = [cell for first, *cells in rows for cell in cells if cell and not _is_file_of(first, cell, ids)]
     if len(rows) == 1:
-        first = ids.find(rows[0][0]) or rows[0][0]
-        return not all(first in cell and "." in cell and ids.find(cell) in (None, first) for cell in later)
+        return bool(later)
+    firsts = {ids.find(row[0]) for row in rows}
     further = [id_ for id_ in map(ids.find, later) if id_ is not None and id_ not in firsts]
     if any(not id_.isdigit() for id_ in further):
         return True
-    return len(set(further)) == len(later)
+    # The numbers of classes repeat, and ids do not.
+    return bool(later) and len(set(further)) == len(later)
+
+
+def _is_file_of(first: str, cell: str, ids: _Ids) -> bool:
+    """As masks/a.png and a_mask.png are, after images/a.jpg."""
+    stem = PureWindowsPath(first).stem
+    return stem in cell and "." in cell and ids.find(cell) in (None, ids.find(stem))

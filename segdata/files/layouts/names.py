@@ -51,6 +51,7 @@ _SEPARATED = re.compile(r"([-_. ]+)")
 def words_of(name: str) -> tuple[str, ...]:
     """In lower case, without digits: `Train_Images2017` gives train and images."""
     words: list[str] = []
+    name = re.sub(r"^(images|labels)Ts$", r"\1Test", re.sub(r"^(images|labels)Tr$", r"\1Train", name))  # nnU-Net's
     for word in _WORD.findall(name):
         glued = _GLUED.fullmatch(word.lower())
         words += glued.groups() if glued else [word.lower()]

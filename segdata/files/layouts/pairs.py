@@ -3,11 +3,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import chain
 from typing import NamedTuple
 
 from segdata.files.entries import Entry, read_entry
 from segdata.files.layouts.folders import Layout
+from segdata.files.layouts.names import split_word
 from segdata.files.layouts.naming import Naming, best_naming
 from segdata.files.layouts.passed_over import PassedOver
 from segdata.files.layouts.patterns import id_in
@@ -51,29 +51,41 @@ def pair_files(layout: Layout, mask_pattern: str | None = None, photo_pattern: s
     # Beside a test split alone, all the rest is train.
     rest_is_train = layout.splits_from is not None and all(photo.split != "train" for photo in photos)
     paired_paths: set[str] = set()
-    # Two splits may reuse a stem, or name their files in different ways.
-    for split in dict.fromkeys(photo.split for photo in photos):
-        split_photos, split_masks = [photo for photo in photos if photo.split == split], _open_to(split, masks)
-        naming = best_naming(split_photos, split_masks, photo_pattern, mask_pattern)
-        by_name = _by_name(split_photos, naming, pairing)
-        masks_of = _nearest_photos(by_name, ((naming.of_mask(file), file) for file in split_masks))
-        bands_of = _nearest_photos(by_name, ((file.bare_stem, file) for file in _open_to(split, bands)))
+    # Splits that have masks of their own may reuse a stem, or name their files in different ways.
+    for own_photos, own_masks in _by_owner_of_masks(photos, masks):
+        naming = best_naming(own_photos, own_masks, photo_pattern, mask_pattern)
+        by_name = _by_name(own_photos, naming, pairing)
+        own_bands = [band for band in bands if band.split in (None, own_photos[0].split)]
+        masks_of = _nearest_photos(by_name, ((naming.of_mask(file), file) for file in own_masks))
+        bands_of = _nearest_photos(by_name, ((file.bare_stem, file) for file in own_bands))
         paired_paths.update(file.entry.path for group in (*masks_of.values(), *bands_of.values()) for file in group)
-        stored_split = "train" if split is None and rest_is_train else split
-        for photo in chain.from_iterable(by_name.values()):
-            own_masks, own_bands = masks_of[photo.entry.path], bands_of[photo.entry.path]
-            if not own_masks:
+        kept_paths = {photo.entry.path for group in by_name.values() for photo in group}
+        for photo in own_photos:
+            path, split = photo.entry.path, "train" if photo.split is None and rest_is_train else photo.split
+            if path not in kept_paths:
+                continue
+            if not masks_of[path]:
                 pairing.photos_alone.append(photo)
-            elif stored_split is None and layout.splits_from is not None:
+            elif split is None and layout.splits_from is not None:
                 pairing.unsplit.append(photo)
             else:
-                mask = _best_of(own_masks, pairing)
-                band = _best_of(own_bands, pairing) if own_bands else None
-                name = naming.of_photo(photo)
-                pairing.pairs.append(Pair(name, photo.entry, mask, band, stored_split, photo.other_folders))
+                mask = _best_of(masks_of[path], pairing)
+                band = _best_of(bands_of[path], pairing) if bands_of[path] else None
+                pairing.pairs.append(Pair(naming.of_photo(photo), photo.entry, mask, band, split, photo.other_folders))
     _note_unpaired_parts(masks + bands, paired_paths, pairing)
-    pairing.pairs = sorted(_with_distinct_ids(pairing.pairs), key=lambda pair: pair.id)
+    distinct = _with_distinct_ids(pairing.pairs, splits_are_folders=layout.splits_from == "folders")
+    pairing.pairs = sorted(distinct, key=lambda pair: pair.id)
     return pairing
+
+
+def _by_owner_of_masks(photos: Sequence[Placed], masks: Sequence[Placed]) -> list[tuple[list[Placed], list[Placed]]]:
+    """The photos and masks of each split that has a folder of masks, and then all the others together."""
+    masks_by_split, photos_by_split = defaultdict(list), defaultdict(list)
+    for mask in masks:
+        masks_by_split[mask.split].append(mask)
+    for photo in photos:
+        photos_by_split[photo.split if photo.split in masks_by_split else None].append(photo)
+    return [(group, masks_by_split[split]) for split, group in photos_by_split.items()]
 
 
 def _note_unpaired_parts(parts: Sequence[Placed], paired_paths: set[str], pairing: Pairing) -> None:
@@ -112,17 +124,13 @@ def _fitting(files: Sequence[Placed], by_role: Sequence[Placed], pattern: str) -
     ]
 
 
-def _open_to(split: str | None, files: Sequence[Placed]) -> list[Placed]:
-    """The masks or bands of a split's own folders, or else those that all splits share."""
-    return [file for file in files if file.split == split] or [file for file in files if file.split is None]
-
-
 def _by_name(photos: Sequence[Placed], naming: Naming, pairing: Pairing) -> dict[str, list[Placed]]:
     """The photos by name. An archive beside its unpacked copy is harmless, and so is one city's name in another."""
     by_name: dict[str, list[Placed]] = defaultdict(list)
     by_place: dict[tuple[str, tuple[str, ...]], Placed] = {}
     by_size: dict[tuple[str, int], Placed] = {}
-    for photo in sorted(photos, key=lambda photo: not photo.entry.on_disk):
+    once_each = {photo.entry.path: photo for photo in photos}.values()  # two lists may name one photo
+    for photo in sorted(once_each, key=lambda photo: not photo.entry.on_disk):
         name = naming.of_photo(photo)
         same_size = by_size.setdefault((name, photo.entry.size), photo)
         same_place = by_place.setdefault((name, photo.other_folders), photo)
@@ -172,7 +180,7 @@ def _are_copies(first: Entry, second: Entry) -> bool:
     return first.folders != second.folders and first.size == second.size and read_entry(first) == read_entry(second)
 
 
-def _with_distinct_ids(pairs: list[Pair]) -> list[Pair]:
+def _with_distinct_ids(pairs: list[Pair], splits_are_folders: bool) -> list[Pair]:
     """Where several photos have one name, their ids start with the folders and the split that tell them apart."""
     uses = Counter(pair.id for pair in pairs)
     distinct = [pair for pair in pairs if uses[pair.id] == 1]
@@ -182,11 +190,10 @@ def _with_distinct_ids(pairs: list[Pair]) -> list[Pair]:
             rivals[pair.id].append(pair)
     for name, group in rivals.items():
         common_folders = set.intersection(*(set(pair.folders) for pair in group))
-        # One photo that two lists name keeps its one id, which is then refused as doubled.
-        splits_differ = len({pair.split for pair in group}) > 1 and len({pair.photo.path for pair in group}) > 1
+        splits_differ = splits_are_folders and len({pair.split for pair in group}) > 1
         for pair in group:
             parts = [folder for folder in pair.folders if folder not in common_folders]
-            if splits_differ and pair.split:
+            if splits_differ and pair.split and not any(map(split_word, parts)):
                 parts.append(pair.split)
             distinct.append(pair._replace(id="_".join([*parts, name])))
     return distinct
