@@ -92,7 +92,7 @@ def audit(
             found,
             subjects,
             not_searched,
-            dataset=" ".join(data.name for data in prepared) or None,
+            dataset=" and ".join(data.name for data in prepared) or None,
             config=prepared[0].config if len(prepared) == 1 else None,
             paths=[shown_path(path).rstrip("/") for path in sources.paths],
         )

@@ -21,7 +21,7 @@ RECIPE = "grain-v2"
 # Unrelated photos mostly stay under 0.45, and copies are above 0.7.
 SAME_PICTURE = 0.6
 # Two brick walls, or two pictures in one frame, can pass that. So a match under this is checked on more pixels.
-SURELY_SAME_PICTURE = 0.99
+STRONG_MATCH = 0.99
 # A drawing on a plain ground has few parts that could disagree, so nearly all must agree.
 SAME_PLAIN_PICTURE = 0.95
 _PLAIN_COVERAGE = 0.5
@@ -30,6 +30,8 @@ _BLANK_COVERAGE = 0.02
 _LARGE_GROUP = 8
 _BATCH = 128
 _CHECKED_SIDE = 128
+_SPOT_CHECKS = 24
+# What the check on aligned pictures has said of a pair.
 _UNCHECKED, _FALSE, _LIKELY, _SURE = range(4)
 
 Loader = Callable[[int], ImageData]
@@ -122,35 +124,46 @@ def _alike_thumbnails(pictures: Textures, distinct: np.ndarray, margin: float) -
 def _without_false_alarms(matches: _Matches, count: int, load: Loader, workers: Workers) -> _Matches:
     """Only the pairs that would be listed are checked. Dropping one can bring another onto the list."""
     places = np.stack([matches.first, matches.second], axis=1)
+    strong = matches.scores >= STRONG_MATCH
     verdicts = np.full(len(places), _UNCHECKED)
+
+    def check(chosen: np.ndarray) -> None:
+        first, second, poses, _ = (column.tolist() for column in matches.rows(chosen))
+        pairs = zip(map(load, first), map(load, second), poses, strong[chosen].tolist(), strict=True)
+        verdicts[chosen] = list(workers.map(_check_aligned, pairs, "Checking likely copies", len(chosen)))
+
+    # Faint pictures in one bold frame match strongly too, and in crowds. A few checks show whether there are any.
+    crowding = np.bincount(places.ravel(), minlength=count)[places].sum(axis=1)
+    check(np.argsort(-crowding, kind="stable")[:_SPOT_CHECKS])
     while True:
         stamped = among_false_pairs(count, places[verdicts == _FALSE], places[verdicts == _LIKELY])[places].any(axis=1)
-        standing = np.flatnonzero((verdicts != _FALSE) & ~((verdicts == _LIKELY) & stamped))
+        dropped = (verdicts == _FALSE) | ((verdicts == _LIKELY) & stamped)
+        standing = np.flatnonzero(~dropped)
         listed = standing[_worth_listing(matches.rows(standing), count)]
         unchecked = listed[verdicts[listed] == _UNCHECKED]
-        if not stamped.any():  # where there are stamps, two all but blank pictures can have one thumbnail
-            unchecked = unchecked[matches.scores[unchecked] < SURELY_SAME_PICTURE]
+        if not stamped.any():
+            unchecked = unchecked[~strong[unchecked]]
         if not len(unchecked):
             return matches.rows(standing)
-        first, second, poses, scores = (column.tolist() for column in matches.rows(unchecked))
-        pairs = zip(map(load, first), map(load, second), poses, scores, strict=True)
-        verdicts[unchecked] = list(workers.map(_check_aligned, pairs, "Checking likely copies", len(unchecked)))
+        check(unchecked)
 
 
-def _check_aligned(pair: tuple[ImageData, ImageData, int, float]) -> int:
+def _check_aligned(pair: tuple[ImageData, ImageData, int, bool]) -> int:
     # SciPy's filters take longer to import than a small audit takes.
     from segdata.leaks.agreement import agreement_of_copies
 
-    first_picture, second_picture, pose, score = pair
+    first_picture, second_picture, pose, is_strong = pair
     first, second = read_grey(first_picture, _CHECKED_SIDE), read_grey(second_picture, _CHECKED_SIDE)
     side = min(_CHECKED_SIDE, max(first.size), max(second.size))
     turned = posed(first.stretched((side, side))[None], pose)[0]
     agreed = agreement_of_copies(turned, second.stretched((side, side)))
+    if agreed.convinces():
+        return _SURE if agreed.holds_throughout else _LIKELY
     # Two copies of a regular pattern agree at other shifts too, and are told by how closely they agree.
-    is_close = agreed.nearly_all >= (0.8 if score >= SURELY_SAME_PICTURE else 0.99)
-    if not (agreed.convinces() or is_close):
-        return _FALSE
-    return _SURE if agreed.holds_throughout else _LIKELY
+    if agreed.nearly_all >= (0.8 if is_strong else 0.99):
+        return _SURE
+    # A smooth picture has no fine detail but noise, which its copy may have lost. A frame would agree well.
+    return _LIKELY if is_strong and agreed.whole < 0.4 else _FALSE
 
 
 def _worth_listing(matches: _Matches, count: int) -> np.ndarray:

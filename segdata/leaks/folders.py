@@ -1,5 +1,6 @@
 """Which photos of plain folders and archives are in which split."""
 
+import os
 from collections import Counter
 from collections.abc import Collection, Sequence
 from functools import partial
@@ -72,7 +73,8 @@ def _splits(layout: Layout) -> list[str | None]:
         return [photo.split_word for photo in layout.photos]
     # Loose pictures beside two splits are a logo or a figure. Beside one, they are the rest of the data.
     loose = TOP_FOLDER if len(named) == 1 else None
-    return [photo.split_word or "/".join(photo.folders[1:2]) or loose for photo in layout.photos]
+    depth = len(os.path.commonprefix([photo.folders for photo in layout.photos]))
+    return [photo.split_word or next(iter(photo.folders[depth:]), loose) for photo in layout.photos]
 
 
 def _scored_id(photo: Placed, mask_stems: set[str]) -> str:

@@ -120,7 +120,7 @@ def _verdict(leaks: int, splits: int, searched: Sequence[str], not_searched: Map
 
 
 def _in_words(kind: str) -> str:
-    return _IN_WORDS.get(kind, kind.replace("_", " "))
+    return _IN_WORDS.get(kind, kind.replace("shared_", "a shared ").replace("_", " "))
 
 
 def _as_data(finding: Finding) -> AuditFinding:

@@ -28,8 +28,10 @@ def audit_text(result: AuditResult) -> str:
 
 
 def audit_title(result: AuditResult) -> str:
-    config = result["config"] if result["config"] != "default" else None
-    return " ".join(filter(None, ["Audit of", result["dataset"], config, *result["paths"]]))
+    dataset = result["dataset"]
+    if result["config"] not in (None, "default"):
+        dataset = f"{dataset} {result['config']}"
+    return f"Audit of {' and '.join(filter(None, [dataset, *result['paths']]))}"
 
 
 def split_sizes(result: AuditResult) -> str:

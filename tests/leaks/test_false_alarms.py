@@ -61,6 +61,7 @@ STRANGERS = {
     "logo in any corner": lambda n: with_logo(faint(n), n % 4),
     "frame": lambda n: framed(faint(n), LOGO, 40),
     "black border": lambda n: framed(faint(n), np.zeros_like(LOGO), 40),
+    "night in a white border": lambda n: framed(wall(n, SIDE) // 16, np.full_like(LOGO, 255), 40),
     "bricks": bricks,
     "tiles": tiled,
 }
@@ -94,3 +95,10 @@ def test_a_crop_of_a_brick_wall_is_found_on_its_own_wall():
     walls = [bricks(seed, roughness=25) for seed in range(6)]
     pictures = [*walls, walls[2][30:170, 50:190]]
     assert find_links(map(summarise, pictures), Workers(1), load=pictures.__getitem__).pairs() == [(2, 6)]
+
+
+def test_a_copy_of_a_smooth_picture_is_found_though_its_noise_is_gone():
+    random = np.random.default_rng(0)
+    clouds = 128 + 700 * gaussian_filter(random.normal(size=(SIDE, SIDE)), 6)
+    files = [encode((clouds + random.normal(0, 2, clouds.shape)).clip(0, 255).astype(np.uint8)) for _ in range(2)]
+    assert len(find_copies(map(fingerprint, files), load=files.__getitem__).pairs) == 1
