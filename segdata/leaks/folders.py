@@ -1,6 +1,5 @@
 """Which photos of plain folders and archives are in which split."""
 
-import os
 from collections import Counter
 from collections.abc import Collection, Sequence
 from functools import partial
@@ -73,7 +72,9 @@ def _splits(layout: Layout) -> list[str | None]:
         return [photo.split_word for photo in layout.photos]
     # Loose pictures beside two splits are a logo or a figure. Beside one, they are the rest of the data.
     loose = TOP_FOLDER if len(named) == 1 else None
-    depth = len(os.path.commonprefix([photo.folders for photo in layout.photos]))
+    # The folders that all the photos lie in say nothing.
+    first, last = min(photo.folders for photo in layout.photos), max(photo.folders for photo in layout.photos)
+    depth = sum(first[:length] == last[:length] for length in range(1, len(first) + 1))
     return [photo.split_word or next(iter(photo.folders[depth:]), loose) for photo in layout.photos]
 
 
