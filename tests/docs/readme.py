@@ -1,3 +1,7 @@
-from tests.docs.lcsd import arrange
+from segdata.builders.folder import Folder
+from tests.making import crack_files
 
-__all__ = ["arrange"]
+
+def arrange(folder, hub, stack):
+    hub.repos["Chrisathy/LCSD"] = crack_files()
+    Folder.standin(folder / "segdata-demo/synthetic_folder")
