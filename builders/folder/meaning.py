@@ -113,6 +113,8 @@ def _cuts(options: Options) -> bool:
 def _stated_labels(job: Job, pairs: Sequence[Pair]) -> tuple[Labels | None, str]:
     """The labels that an option or a file states, and which that was."""
     options: Options = job.options
+    if isinstance(options.labels, dict) and "names" in options.labels:
+        return msgspec.convert(options.labels, Labels), "--labels"  # `Labels`, as the store remembers them
     if options.labels is not None:
         return read_labels(options.labels), "--labels"
     if options.num_classes is not None:

@@ -16,7 +16,7 @@ from segdata.errors import DataError
 from segdata.files.layouts import Layout
 from segdata.masks.binary import BinaryRule
 from segdata.masks.labels import Labels
-from segdata.masks.options import BinaryMaskOptions
+from segdata.masks.options import BinaryMaskOptions, PhotoOptions
 from segdata.options import option
 from segdata.preparing.builder import PAIR_FEATURES, Builder
 from segdata.preparing.plan import Config, Job, Plan, StandIn
@@ -31,7 +31,7 @@ SCORING = Scoring("cracknex_eval", group="source", unit="photo", protocols=PROTO
 
 
 @dataclass(frozen=True)
-class Options(BinaryMaskOptions):
+class Options(PhotoOptions, BinaryMaskOptions):
     threshold: float | None = option(None, f"cut soft masks at this fraction of full scale ({THRESHOLD} for rebuilt)")
 
 
@@ -92,7 +92,12 @@ def _rebuilt(job: Job, found: Volumes) -> Plan:
         notes=_notes(chosen, len(samples)),
     )
     tasks = {split: [(sample, split == "test") for sample in part] for split, part in chosen.splits.items()}
-    return Plan(config, dict(tasks), CrackConverter(rule), rule)
+    return Plan(config, dict(tasks), _converter(job, rule), rule)
+
+
+def _converter(job: Job, rule: BinaryRule) -> CrackConverter:
+    """The benchmark's masks fit its photos as they are stored. Of a user's own, that is not known."""
+    return CrackConverter(rule, job.options.orientation or (None if job.own_data else "stored"))
 
 
 def _recipe(job: Job, rule: BinaryRule, base: str) -> str:
@@ -127,4 +132,4 @@ def _original(job: Job, found: Layout) -> Plan:
     )
     splits = split_samples(job, found)
     tasks = {split: [(sample, False) for sample in part] for split, part in splits.items()}
-    return Plan(config, dict(tasks), CrackConverter(rule), rule)
+    return Plan(config, dict(tasks), _converter(job, rule), rule)

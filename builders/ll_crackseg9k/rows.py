@@ -14,11 +14,12 @@ from segdata.preparing.samples import Converted, PairConverter, Sample
 @dataclass(frozen=True)
 class CrackConverter:
     rule: BinaryRule
+    orientation: str | None = "stored"
 
     def __call__(self, task: tuple[Sample, bool]) -> Converted:
         """From a sample, and whether to darken it."""
         sample, in_the_dark = task
-        result = PairConverter(self.rule)(sample)
+        result = PairConverter(self.rule, orientation=self.orientation)(sample)
         result.row |= origin_of(sample.id)._asdict()
         if in_the_dark and not result.report.broken:
             dark = darken(decode_photo(result.row["image"]["bytes"]), seed=sample.id)

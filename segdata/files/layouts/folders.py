@@ -44,7 +44,7 @@ class Layout:
 
     def notes(self) -> list[str]:
         """For a reader of the photos alone: where the splits came from, and every picture that is left out."""
-        others = PassedOver()
+        others = PassedOver(roots=self.passed_over.roots)
         for file in self.files:
             if file.role != "photo":
                 kind = {"mask": "masks", "vector": "vector labels", "band": "extra bands", "prediction": "predictions"}

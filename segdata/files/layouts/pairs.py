@@ -44,7 +44,7 @@ class Pairing:
 
 def pair_files(layout: Layout, mask_pattern: str | None = None, photo_pattern: str | None = None) -> Pairing:
     """Give each photo its mask and its further band. The patterns overrule what the names suggest."""
-    pairing = Pairing()
+    pairing = Pairing(passed_over=PassedOver(roots=layout.passed_over.roots))
     for reason, entries in layout.passed_over.by_reason.items():
         pairing.passed_over.add(reason, *entries)
     photos, masks, bands = _sides(layout, mask_pattern, photo_pattern, pairing.passed_over)

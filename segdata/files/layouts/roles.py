@@ -61,7 +61,7 @@ class Placed:
 
 def place_files(entries: Sequence[Entry], roots: Sequence[str], passed_over: PassedOver) -> list[Placed]:
     """The pictures, arrays and vector files, each with its sidecars and with the role that its names give."""
-    longest_first = sorted((shown_path(root).rstrip("/") for root in roots), key=len, reverse=True)
+    passed_over.roots = sorted((shown_path(root).rstrip("/") for root in roots), key=len, reverse=True)
     known: dict[str, tuple[int, tuple[str, ...], str]] = {}
     files = []
     sidecars = {sidecar.path for entry in entries for sidecar in entry.sidecars}
@@ -74,7 +74,7 @@ def place_files(entries: Sequence[Entry], roots: Sequence[str], passed_over: Pas
             continue
         parent = entry.path.rpartition("/")[0]
         if parent not in known:
-            known[parent] = _read_folder(parent, longest_first)
+            known[parent] = _read_folder(parent, passed_over.roots)
         root_length, folders, role_folder = known[parent]
         file = Placed(entry, folders, entry.path[root_length + 1 :], role_named(role_folder), role_folder)
         _read_affix(file)

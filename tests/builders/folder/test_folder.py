@@ -1,5 +1,6 @@
 """`prepare folder` on masks as people save them, and on the real datasets as they stand."""
 
+import datasets
 import numpy as np
 import pytest
 from PIL import Image
@@ -7,6 +8,7 @@ from PIL import Image
 import segdata
 from segdata.builders.folder.standin import draw_shapes
 from segdata.errors import DataError, UsageError
+from segdata.masks.labels import Labels
 from tests.contract import BuilderContract, decoded
 from tests.making import image_bytes, npy_bytes, tar_bytes, write_tree
 
@@ -190,6 +192,24 @@ def test_a_rare_class_that_the_first_look_missed_is_never_merged(tmp_path, monke
     (folder / "train/masks/1.png").write_bytes(as_values(0, 1, 2, 0)(MASKS[1]))
     with pytest.raises(DataError, match="--num-classes"):
         prepared(folder)
+
+
+def test_labels_that_were_given_as_a_value_are_remembered(tmp_path):
+    labels = Labels(["ground", "disc", "square", "stripe"], values=[0, 85, 170, 255])
+    folder = source(tmp_path, as_values(*labels.values))
+    prepared(folder, labels=labels)
+    np.testing.assert_array_equal(prepared(folder, orientation="exif", replace=True)[0], MASKS[0])
+
+
+def test_what_is_published_names_no_local_folder_and_loads_back(tmp_path, hub, monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", "hf_secret")
+    prepared(source(tmp_path / "confidential", as_values(0, 1, 2, 3), **{"logo.png": image_bytes(PHOTOS[0])}))
+    segdata.publish("mine", repo="me/shapes")
+    card = hub.repos["me/shapes"]["README.md"].decode()
+    assert "logo.png" in card and "confidential" not in card
+    assert decoded(datasets.load_dataset(str(write_tree(tmp_path / "clone", hub.repos["me/shapes"])))) == decoded(
+        segdata.load("mine")
+    )
 
 
 def test_a_source_is_needed():
