@@ -61,7 +61,7 @@ def select(
     chosen = holds(values, int(np.any(foreground)) if values.dtype == bool else foreground)
     if skipped is not None:
         chosen &= ~skipped
-    count = np.count_nonzero(chosen)
+    count = int(np.count_nonzero(chosen))
     if count:
         return chosen, MaskFacts(name_of(np.ravel(foreground).tolist()), True, count < chosen.size)
     others = ~holds(values, background or 0)

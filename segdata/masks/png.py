@@ -15,38 +15,21 @@ import numpy as np
 
 from segdata.common.limits import check_pixels
 from segdata.errors import DataError
+from segdata.masks.decoded import BOOL_VALUES, NODATA_TAG, VALUES_TAG, Picture
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
-# The key of a text chunk in which a prepared mask names the value of its ignored pixels.
-NODATA_KEY = "nodata"
 
 Chunk = tuple[bytes, bytes]
 _GREY, _RGB, _PALETTE, _GREY_ALPHA, _RGBA = 0, 2, 3, 4, 6
 _CHANNELS = {_GREY: 1, _RGB: 3, _PALETTE: 1, _GREY_ALPHA: 2, _RGBA: 4}
 _DEPTHS = {_GREY: (1, 2, 4, 8, 16), _RGB: (8, 16), _PALETTE: (1, 2, 4, 8), _GREY_ALPHA: (8, 16), _RGBA: (8, 16)}
 _HEADER, _CHUNK_START = struct.Struct(">IIBBBBB"), struct.Struct(">I4s")
-_NODATA_TEXT = f"{NODATA_KEY}\0".encode()
-# A text chunk which says that a file of 0 and 255 stands for False and True.
-_BOOLS_TEXT = b"values\0bool"
 _UP_FILTER = 2
 # `unfilter` reads up to a block past the last row.
 _MARGIN = 64
 # libpng decodes this many bytes in about the time that loading Numba takes.
 _BYTES_BEFORE_NUMBA = 2**26
 _bytes_decoded = 0
-
-
-class Png(NamedTuple):
-    """What a PNG holds."""
-
-    # HxW, or HxWxC with any alpha last. Grey of one bit is bools.
-    samples: np.ndarray
-    # Nx3, if the samples are indices.
-    palette: np.ndarray | None = None
-    # The value that a text chunk names as nodata.
-    nodata: int | None = None
-    # The one grey that is shown as transparent.
-    clear_value: int | None = None
 
 
 class _Header(NamedTuple):
@@ -59,7 +42,7 @@ class _Header(NamedTuple):
     interlaced: int = 0
 
 
-def read_png(data: bytes) -> Png:
+def read_png(data: bytes) -> Picture:
     """Decode a PNG, with every checksum checked."""
     parts = chunks(data)
     named = dict(parts)
@@ -73,20 +56,14 @@ def read_png(data: bytes) -> Png:
 
     if header.colour_type == _PALETTE:
         table = np.frombuffer(named.get(b"PLTE", b""), np.uint8)
-        return Png(samples, palette=table[: len(table) // 3 * 3].reshape(-1, 3))
+        return Picture(samples, palette=table[: len(table) // 3 * 3].reshape(-1, 3))
     if header.bits == 1:
-        return Png(samples.view(bool))
+        return Picture(samples.view(bool))
     if header.bits < 8:
-        return Png(samples * np.uint8(255 // (2**header.bits - 1)))
-    text, clear = named.get(b"tEXt", b""), named.get(b"tRNS")
-    if text == _BOOLS_TEXT and np.count_nonzero(samples == 255) == np.count_nonzero(samples):
-        return Png(samples != 0)
-    nodata = text.removeprefix(_NODATA_TEXT)
-    return Png(
-        samples,
-        nodata=int(nodata) if text.startswith(_NODATA_TEXT) and nodata.isdigit() and len(nodata) < 6 else None,
-        clear_value=int.from_bytes(clear[:2]) if clear and header.colour_type == _GREY else None,
-    )
+        return Picture(samples * np.uint8(255 // (2**header.bits - 1)))
+    clear = named.get(b"tRNS") if header.colour_type == _GREY else None
+    key, _, text = named.get(b"tEXt", b"").decode("latin-1").partition("\0")
+    return Picture(samples, tags={key: text}, clear_value=int.from_bytes(clear[:2]) if clear else None)
 
 
 def decode_png(data: bytes) -> tuple[np.ndarray, np.ndarray | None]:
@@ -102,12 +79,12 @@ def encode_png(samples: np.ndarray, nodata: int | None = None, quick: bool = Fal
         nodata: A value to tag as that of invalid pixels.
         quick: For masks only: several times as fast again, for a file twice the size.
     """
-    return _encode(samples, [] if nodata is None else [(b"tEXt", _NODATA_TEXT + str(nodata).encode())], quick)
+    return _encode(samples, [] if nodata is None else [_text(NODATA_TAG, str(nodata))], quick)
 
 
 def encode_visible_bools(values: np.ndarray) -> bytes:
-    """A grey PNG that is white where the values are not zero, and that `read_png` gives back as bools."""
-    return _encode((values != 0) * np.uint8(255), [(b"tEXt", _BOOLS_TEXT)])
+    """A grey PNG that is white where the values are not zero, and that `read_mask` gives back as bools."""
+    return _encode((values != 0) * np.uint8(255), [_text(VALUES_TAG, BOOL_VALUES)])
 
 
 def chunks(data: bytes) -> list[Chunk]:
@@ -144,6 +121,10 @@ def _encode(samples: np.ndarray, tags: list[Chunk], quick: bool = False) -> byte
     header = _Header(width, height, 16 if is_wide else 8, _RGB if samples.ndim == 3 else _GREY)
     compress = imagecodecs.zlibng_encode if quick else imagecodecs.deflate_encode
     return _file(header, bytes(compress(filtered.ravel(), level=1)), tags)
+
+
+def _text(key: str, text: str) -> Chunk:
+    return b"tEXt", f"{key}\0{text}".encode()
 
 
 def _file(header: _Header, compressed: bytes, tags: list[Chunk]) -> bytes:

@@ -1,24 +1,31 @@
 """Masks in TIFFs and other rasters, whole or a window at a time."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import numpy as np
 
 from segdata.errors import DataError
 from segdata.files.entries import Entry
-from segdata.geo.grid import Window
+from segdata.geo.grid import Grid, Window
 from segdata.geo.rasters import Raster, open_raster
 from segdata.masks.alpha import split_alpha
+from segdata.masks.decoded import Picture, mask_of
 from segdata.masks.mask import Mask
 
 _BLACK_AND_WHITE = [[0, 0, 0], [255, 255, 255]]
 
 
 def read_tiff(source: Entry | bytes) -> Mask:
-    """As everywhere in this package, an error names no file, and continues a sentence that starts with one."""
-    try:
-        with open_raster(source) as raster:
-            return read_window(raster)
-    except DataError as error:
-        raise DataError(error.cause) from None
+    """The whole mask in a TIFF."""
+    with _opened(source) as raster:
+        return read_window(raster)
+
+
+def with_sidecars(picture: Picture, entry: Entry) -> Mask:
+    """The mask in a decoded PNG or the like, with the grid, the nodata and the mask band that lie beside its file."""
+    with _opened(entry) as raster:
+        return _with_invalid(mask_of(picture, from_file=True, grid=_grid(raster, None)), raster, None)
 
 
 def read_window(raster: Raster, window: Window | None = None) -> Mask:
@@ -29,17 +36,34 @@ def read_window(raster: Raster, window: Window | None = None) -> Mask:
         raise DataError("is in CMYK. Save masks as grey, palette or RGB images.")
     if raster.dtype.kind == "c":
         raise DataError("holds complex numbers. Save it as whole numbers or floats.")
-    grid = None
-    if raster.grid.crs is not None:
-        grid = raster.grid if window is None else raster.grid.window(*window)
-
+    grid = _grid(raster, window)
     mask = _as_it_looks(split_alpha(raster.read(window=window), grid), raster)
     if window not in (None, raster.grid.whole) and grid is not None:
         # A window that lies inside one object looks like a layer, though the scene is none.
         mask = mask._replace(layer=False)
+    return _with_invalid(mask, raster, window)._replace(lossy=raster.lossy, from_file=True)
+
+
+@contextmanager
+def _opened(source: Entry | bytes) -> Iterator[Raster]:
+    """As everywhere in this package, an error names no file, and continues a sentence that starts with one."""
+    try:
+        with open_raster(source) as raster:
+            yield raster
+    except DataError as error:
+        raise DataError(error.cause) from None
+
+
+def _grid(raster: Raster, window: Window | None) -> Grid | None:
+    if raster.grid.crs is None:
+        return None
+    return raster.grid if window is None else raster.grid.window(*window)
+
+
+def _with_invalid(mask: Mask, raster: Raster, window: Window | None) -> Mask:
     if (masked := raster.masked(window)) is not None:
         mask = mask.with_invalid(masked)
-    return mask.with_nodata(raster.nodata_value)._replace(lossy=raster.lossy, from_file=True)
+    return mask.with_nodata(raster.nodata_value) if mask.nodata is None else mask
 
 
 def _as_it_looks(mask: Mask, raster: Raster) -> Mask:

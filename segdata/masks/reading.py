@@ -2,6 +2,7 @@
 
 import io
 import math
+import os
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +12,12 @@ from PIL import Image
 from segdata.common.limits import check_pixels
 from segdata.errors import DataError
 from segdata.files.entries import Entry
-from segdata.geo.grid import Grid
 from segdata.masks.alpha import split_alpha
+from segdata.masks.decoded import Picture, mask_of
 from segdata.masks.labels import Labels
 from segdata.masks.mask import Mask, holds
 from segdata.masks.pictures import TIFF_STARTS, decoding, is_lossy, open_image
-from segdata.masks.png import NODATA_KEY, SIGNATURE, read_png
+from segdata.masks.png import SIGNATURE, read_png
 
 __all__ = ["Mask", "read_mask", "read_stored", "to_array"]
 
@@ -46,7 +47,7 @@ def read_mask(mask: Any) -> Mask:
         return _from_file(mask)
     if isinstance(mask, Image.Image):
         with decoding():
-            return _from_pillow(mask, _bytes_behind(mask))
+            return _from_image(mask)
     if isinstance(mask, np.ma.MaskedArray):
         return _from_masked_array(mask)
     return _from_array(to_array(mask))
@@ -99,7 +100,7 @@ def _without_leading_axes(values: np.ndarray) -> np.ndarray:
 def _from_masked_array(masked: np.ma.MaskedArray) -> Mask:
     mask = _from_array(np.asarray(masked.data))
     hidden = _without_leading_axes(np.ma.getmaskarray(masked))
-    hidden = hidden.all(axis=2) if hidden.ndim == 3 else hidden
+    hidden = np.asarray(np.atleast_3d(hidden).all(axis=2))
     # rasterio's `read(masked=True)` hides the nodata value, and keeps it as the fill value.
     if np.array_equal(hidden, holds(mask.values, masked.fill_value.item())):
         return mask.with_nodata(masked.fill_value.item())
@@ -112,60 +113,45 @@ def _from_file(data: bytes, entry: Entry | None = None) -> Mask:
         from segdata.masks.rasters import read_tiff
 
         return read_tiff(entry or data)
-    if data.startswith(SIGNATURE):
-        png = read_png(data)
-        mask = _with_tags(png.samples, png.palette, png.nodata, png.clear_value, _grid_beside(entry))
-        return mask._replace(from_file=True)
-    with decoding():
-        if data.startswith(b"\x93NUMPY"):
+    if data.startswith(b"\x93NUMPY"):
+        with decoding():
             return _from_array(_read_npy(data))._replace(from_file=True)
-        return _from_pillow(open_image(data), data, entry)
+    if data.startswith(SIGNATURE):
+        picture = read_png(data)
+    else:
+        with decoding():
+            picture = _decode_by_pillow(open_image(data), data)
+    if entry is not None and entry.sidecars:
+        from segdata.masks.rasters import with_sidecars
+
+        return with_sidecars(picture, entry)
+    return mask_of(picture, from_file=True)
 
 
-def _with_tags(
-    samples: np.ndarray, palette: np.ndarray | None, nodata: int | None, clear_value: int | None, grid: Grid | None
-) -> Mask:
-    """`clear_value` is the one grey that a PNG shows as transparent, which is also how GDAL writes nodata there."""
-    mask = split_alpha(samples, grid)
-    if palette is not None:
-        return mask._replace(palette=palette)
-    if nodata is not None or clear_value is None:
-        return mask.with_nodata(nodata)
-    mask = mask.with_nodata(clear_value)
-    if grid is None and mask.invalid is not None and not mask.values[~mask.invalid].any():
-        return mask._replace(layer=True, nodata=None)  # black paint, perhaps
-    return mask
+def _from_image(image: Image.Image) -> Mask:
+    file = getattr(image, "fp", None)
+    if image.format == "TIFF" and file is not None and getattr(image, "tile", None) and image.tell() == 0:
+        # It has not been decoded, so it is still what its file says, and that may be more than Pillow reads.
+        file.seek(0)
+        return _from_file(file.read())
+    # Pillow does not say whether these two were saved with loss, but their files do.
+    path = getattr(image, "filename", "") if image.format in ("WEBP", "JPEG2000") else ""
+    data = Path(os.fsdecode(path)).read_bytes() if os.path.isfile(path) else None
+    return mask_of(_decode_by_pillow(image, data), from_file=image.format is not None)
 
 
-def _grid_beside(entry: Entry | None) -> Grid | None:
-    if entry is None or not entry.sidecars:
-        return None
-    from segdata.geo.rasters import grid_of
-
-    grid = grid_of(entry)
-    return None if grid.crs is None else grid
-
-
-def _from_pillow(image: Image.Image, data: bytes | None, entry: Entry | None = None) -> Mask:
+def _decode_by_pillow(image: Image.Image, data: bytes | None) -> Picture:
     if image.mode not in ("1", "L", "LA", "P", "RGB", "RGBA", "F") and not image.mode.startswith("I"):
         raise DataError(f"is in mode {image.mode}. Save masks as grey, palette or RGB images.")
     if getattr(image, "is_animated", False):
         raise DataError("holds several images. Save one a file.")
     check_pixels(*image.size)
-    samples = np.asarray(image)
-    palette = np.array(image.getpalette() or [], np.uint8).reshape(-1, 3) if image.mode == "P" else None
-    nodata = str(image.info.get(NODATA_KEY, ""))
+    samples, lossy = np.asarray(image), is_lossy(image, data)
+    if image.mode == "P":
+        return Picture(samples, np.array(image.getpalette() or [], np.uint8).reshape(-1, 3), lossy=lossy)
+    tags = {"nodata": image.getexif().get(_GDAL_NODATA_TAG)} if image.format == "TIFF" else image.info
     clear_value = image.info.get("transparency") if image.mode in ("L", "I;16") else None
-    mask = _with_tags(samples, palette, int(nodata) if nodata.isdecimal() else None, clear_value, _grid_beside(entry))
-    if image.format == "TIFF" and (tag := image.getexif().get(_GDAL_NODATA_TAG)):
-        mask = mask.with_nodata(float(tag))
-    return mask._replace(lossy=is_lossy(image, data), from_file=image.format is not None)
-
-
-def _bytes_behind(image: Image.Image) -> bytes | None:
-    """Of the formats that may or may not be lossy, Pillow does not say which, but the file does."""
-    file = Path(getattr(image, "filename", ""))
-    return file.read_bytes() if image.format in ("WEBP", "JPEG2000") and file.is_file() else None
+    return Picture(samples, tags=tags, clear_value=clear_value, lossy=lossy)
 
 
 def _read_npy(data: bytes) -> np.ndarray:

@@ -40,7 +40,9 @@ def _nonzero_bits(_typing: Any, data: Any, at: Any) -> Any:
     """`data[at:at + BLOCK] != 0` as the bits of one number, with the first lowest."""
 
     def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        block = builder.load(_pointer(context, builder, data, *arguments, _BLOCK_TYPE), align=1, typ=_BLOCK_TYPE)
+        block = builder.load(
+            _pointer(context, builder, data, arguments[0], arguments[1], _BLOCK_TYPE), align=1, typ=_BLOCK_TYPE
+        )
         return builder.bitcast(builder.icmp_unsigned("!=", block, _BLOCK_TYPE(None)), _WORD_TYPE)
 
     return uint64(data, int64), generate
@@ -51,12 +53,11 @@ def _add_blocks(_typing: Any, first: Any, first_at: Any, second: Any, second_at:
     """`second[to:][:BLOCK] = first[first_at:][:BLOCK] + second[second_at:][:BLOCK]`."""
 
     def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
-        terms = [(first, *arguments[0:2]), (second, *arguments[2:4])]
-        blocks = [
-            builder.load(_pointer(context, builder, *term, _BLOCK_TYPE), align=1, typ=_BLOCK_TYPE) for term in terms
-        ]
-        target = _pointer(context, builder, second, arguments[2], arguments[4], _BLOCK_TYPE)
-        builder.store(builder.add(*blocks), target, align=1)
+        first_array, first_start, second_array, second_start, target_start = arguments
+        left = _pointer(context, builder, first, first_array, first_start, _BLOCK_TYPE)
+        right = _pointer(context, builder, second, second_array, second_start, _BLOCK_TYPE)
+        total = builder.add(builder.load(left, align=1, typ=_BLOCK_TYPE), builder.load(right, align=1, typ=_BLOCK_TYPE))
+        builder.store(total, _pointer(context, builder, second, second_array, target_start, _BLOCK_TYPE), align=1)
 
     return void(first, int64, second, int64, int64), generate
 
@@ -66,7 +67,7 @@ def _set_word(_typing: Any, data: Any, at: Any, word: Any) -> Any:
     """Write a number's eight bytes from `data[at]` on, the lowest first."""
 
     def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
-        builder.store(arguments[2], _pointer(context, builder, data, *arguments[:2], _WORD_TYPE), align=1)
+        builder.store(arguments[2], _pointer(context, builder, data, arguments[0], arguments[1], _WORD_TYPE), align=1)
 
     return void(data, int64, uint64), generate
 

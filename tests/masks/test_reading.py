@@ -31,6 +31,12 @@ def tiff_bytes(values, **options):
     return file.getvalue()
 
 
+def decoded(data):
+    image = Image.open(io.BytesIO(data))
+    image.load()
+    return image
+
+
 # Each has TRUTH outside the collar, and says in its own way that the collar holds no data.
 WITH_INVALID = {
     "nodata 255": lambda: geotiff_bytes(np.where(COLLAR, 255, ONES), nodata=255),
@@ -42,6 +48,8 @@ WITH_INVALID = {
         np.where(COLLAR, 9, ONES), nodata=9, colormap={0: (0, 0, 0), 1: (200, 0, 0)}
     ),
     "nodata through Pillow": lambda: Image.open(io.BytesIO(geotiff_bytes(np.where(COLLAR, 7, ONES), nodata=7))),
+    "nodata in an image that Pillow has decoded": lambda: decoded(geotiff_bytes(np.where(COLLAR, 7, ONES), nodata=7)),
+    "mask band through Pillow": lambda: Image.open(io.BytesIO(geotiff_bytes(ONES, valid=~COLLAR))),
     "NaN in a TIFF": lambda: geotiff_bytes(np.where(COLLAR, np.nan, TRUTH)),
     "NaN in an array": lambda: np.where(COLLAR, np.nan, TRUTH),
     "NaN in a .npy": lambda: npy_bytes(np.where(COLLAR, np.nan, TRUTH).astype(np.float16)),
@@ -115,6 +123,17 @@ def test_a_geotiff_and_a_png_with_a_world_file_bring_their_grid(tmp_path):
         grid = read_mask(entries[name]).grid
         assert (grid.crs, tuple(grid.transform)) == ("EPSG:26911", tuple(TRANSFORM)[:6])
     assert read_mask(entries["c.png"]).grid is None and read_mask(tiff_bytes(ONES)).grid is None
+
+
+@pytest.mark.parametrize("options", [{}, {"palette": [(0, 0, 0), (9, 9, 9), (200, 0, 0)]}, {"mode": "RGB"}])
+def test_nodata_in_an_aux_xml_beside_a_png_counts(options, tmp_path):
+    band = '<PAMRasterBand band="1"><NoDataValue>2</NoDataValue></PAMRasterBand>'
+    files = {
+        "a.png": image_bytes(np.where(COLLAR, 2, ONES), **options),
+        "a.png.aux.xml": f"<PAMDataset>{band}</PAMDataset>",
+    }
+    found = BinaryRule().read(read_mask(scanned(tmp_path, files)["a.png"]))
+    assert np.array_equal(found.stored(), np.where(COLLAR, 255, ONES))
 
 
 @pytest.mark.parametrize("form", ["nodata 255", "mask band", "alpha in a GeoTIFF", "NaN in a TIFF"])

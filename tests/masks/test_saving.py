@@ -21,7 +21,8 @@ def saved(folder, masks):
 def test_a_binary_mask_can_be_seen_and_reads_back_the_same(mask):
     path = save_prediction(mask, "new/folder/a.png")
     assert np.array_equal(Image.open(path), ONES * 255)
-    assert np.array_equal(read_mask(path.read_bytes()).values, TRUTH)
+    for form in (path.read_bytes(), Image.open(path)):
+        assert np.array_equal(read_mask(form).values, TRUTH)
 
 
 def test_a_binary_mask_is_still_the_ids_0_and_1():
