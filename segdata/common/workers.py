@@ -1,12 +1,15 @@
 """The one way work is shared: threads on this machine, or an existing Dask cluster."""
 
+import ctypes
 import os
 import sys
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -14,6 +17,15 @@ from segdata.errors import DataError, UsageError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+# Threads spend more time passing the GIL than they save on items that take less than this, such as small masks.
+_QUICK_SECONDS = 0.00035
+# Work that comes in chunks this large may be that quick. It goes to threads after so many slow items in a row.
+_LARGE_CHUNK, _SLOW_ITEMS = 16, 8
+# Or sooner, once the slow items in a row have taken this long. Loading a library for the first one takes less.
+_SLOW_SECONDS = 2
+# The parameters of glibc's `mallopt`.
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 @dataclass(frozen=True)
@@ -37,8 +49,10 @@ class Workers:
     ) -> Iterator[Result]:
         """Results in the items' order. Only a few chunks are in flight, so memory stays flat.
 
-        A cluster needs the function and the items to pickle. A `label` shows a progress bar.
+        A cluster needs the function and the items to pickle. A `label` shows a progress bar. With no `count` and a
+        `chunk` of 16 or more, the calling thread works alone for as long as the items are too quick to share.
         """
+        _keep_freed_memory()
         results = self._results(function, iter(items), chunk)
         if label is None:
             return results
@@ -48,6 +62,8 @@ class Workers:
         if self.scheduler is None and self.count in (0, 1):
             yield from map(function, items)
             return
+        if self.scheduler is None and self.count is None and chunk >= _LARGE_CHUNK:
+            yield from _while_quick(function, items)
         with _cluster(self.scheduler) if self.scheduler else _threads(self.count) as (submit, slots):
             pending: deque[Any] = deque()
             while part := list(islice(items, chunk)):
@@ -74,7 +90,32 @@ class _Chunk:
         self.items = items
 
 
+def _while_quick(function: Callable[[Item], Result], items: Iterator[Item]) -> Iterator[Result]:
+    """The results of the first items, until several in a row are slow enough to be worth sharing."""
+    slow: list[float] = []
+    for item in items:
+        start = time.perf_counter()
+        result = function(item)
+        seconds = time.perf_counter() - start
+        slow = [*slow, seconds] if seconds > _QUICK_SECONDS else []
+        yield result
+        if len(slow) == _SLOW_ITEMS or sum(slow) > _SLOW_SECONDS:
+            return
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """Ask glibc to reuse each image's buffers, at the limits that its own tuning stops at.
+
+    Otherwise it hands them back to the system and pages them in anew, which triples the time to score masks of 1 MB.
+    """
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):  # musl has none
+        mallopt(_M_MMAP_THRESHOLD, 2**25)
+        mallopt(_M_TRIM_THRESHOLD, 2**26)
+
+
 def _apply(function: Callable[[Any], Result], chunk: _Chunk) -> list[Result]:
+    _keep_freed_memory()  # on a cluster's workers too
     return [function(item) for item in chunk.items]
 
 

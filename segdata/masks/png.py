@@ -66,11 +66,6 @@ def read_png(data: bytes) -> Picture:
     return Picture(samples, tags={key: text}, clear_value=int.from_bytes(clear[:2]) if clear else None)
 
 
-def decode_png(data: bytes) -> tuple[np.ndarray, np.ndarray | None]:
-    """The stored samples, and the palette if they are indices."""
-    return read_png(data)[:2]
-
-
 def encode_png(samples: np.ndarray, nodata: int | None = None, quick: bool = False) -> bytes:
     """A grey or RGB PNG of bools, uint8 or uint16. On masks it is several times as fast as libpng.
 

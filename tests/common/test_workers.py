@@ -2,6 +2,7 @@ import os
 import signal
 import threading
 import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -72,3 +73,22 @@ def test_killing_a_worker_changes_nothing(cluster, tmp_path):
     threading.Thread(target=kill_a_busy_worker, daemon=True).start()
     assert whole_job(standin, "lcsd", scheduler=cluster.scheduler_address) == whole_job(standin, "lcsd")
     assert killed
+
+
+def test_quick_items_stay_on_the_calling_thread_and_slow_ones_are_shared(monkeypatch):
+    clock = SimpleNamespace(now=0.0)
+    monkeypatch.setattr("segdata.common.workers.time", SimpleNamespace(perf_counter=lambda: clock.now))
+
+    def work(seconds):
+        clock.now += seconds
+        return seconds, threading.current_thread() is threading.main_thread()
+
+    def alone(durations, workers):
+        done = list(workers.map(work, durations, chunk=16))
+        assert [seconds for seconds, _ in done] == durations
+        return sum(is_main for _, is_main in done)
+
+    assert alone([1.0] + [1e-4, 1e-3] * 50, Workers()) == 101
+    assert alone([1e-4] * 5 + [1e-3 + n / 1e6 for n in range(100)], Workers()) == 5 + 8
+    assert alone([5.0] * 20, Workers()) == 1
+    assert alone([1e-4] * 20, Workers(2)) == 0
