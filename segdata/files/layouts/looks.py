@@ -63,7 +63,8 @@ def _around_role_folder(file: Placed) -> tuple[str, ...]:
 
 
 def _home_of_photo(mask: Placed) -> tuple[str, ...]:
-    return mask.folders[:-1] if mask.role_folder and only_structure(mask.folders[-1]) else mask.folders
+    is_in_folder_of_masks = role_named(mask.folders[-1]) == "mask" and only_structure(mask.folders[-1])
+    return mask.folders[:-1] if is_in_folder_of_masks else mask.folders
 
 
 def _unnamed_masks(files: Sequence[Placed]) -> list[Placed]:
