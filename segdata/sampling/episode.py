@@ -58,10 +58,6 @@ class Episode(NamedTuple):
     fold: int
     reference: bytes
 
-    @property
-    def origin(self) -> str:
-        return self.provenance
-
     def __repr__(self) -> str:
         shown = ("id", "shots", "seed", "target", "fold", "query", "supports")
         return f"Episode({', '.join(f'{name}={getattr(self, name)!r}' for name in shown)})"
@@ -100,9 +96,6 @@ def episode_provenance(episode: Episode) -> Provenance:
 @lru_cache(maxsize=16)
 def _parsed(provenance: str) -> Provenance:
     return Provenance(**json.loads(provenance))
-
-
-episode_origin = _parsed
 
 
 def uncollate(batch: Any) -> list[Episode]:

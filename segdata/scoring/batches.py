@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from segdata.errors import UsageError
 from segdata.metrics.pairs import GRID_COLUMNS
 from segdata.metrics.rows import EpisodeTag, Provenance
-from segdata.sampling.episode import Episode, episode_origin, episode_tag, stored_reference, uncollate
+from segdata.sampling.episode import Episode, episode_provenance, episode_tag, stored_reference, uncollate
 
 # The keywords of `add_batch`, each with the keyword of `add` that it is a list of.
 BATCH_KEYWORDS = {
@@ -108,7 +108,7 @@ def many_pairs(wanted: RowColumns, batch: Mapping[str, Any]) -> Iterator[GivenPa
 def _of_episode(output: Any, is_logits: bool, episode: Any, unit: str | None) -> GivenPair:
     if not isinstance(episode, Episode) or not isinstance(episode.id, str):
         raise UsageError("`episode` takes one evaluation episode of an EpisodeSampler. For a batch, use add_batch.")
-    provenance, query = episode_origin(episode.origin), episode.query
+    provenance, query = episode_provenance(episode), episode.query
     if unit is not None:
         # The dataset's word for its units does not describe the caller's.
         provenance = replace(provenance, unit="unit")
