@@ -54,6 +54,7 @@ def areas_by_distance(bboxes: Boxes, km: float = AREA_KM) -> np.ndarray:
     places, boxes = _unwrapped(bboxes)
     lon, lat = np.radians((boxes[:, :2] + boxes[:, 2:]) / 2).T
     points = np.stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)], axis=1)
+    # On the unit sphere, the reach is the chord of that distance.
     near = places[_links_within(points, 2 * np.sin(km / EARTH_KM / 2))]
     return connect(len(bboxes), np.concatenate([near, *ground_pairs(bboxes)]))
 
@@ -76,9 +77,10 @@ def _links_within(points: np.ndarray, reach: float) -> np.ndarray:
     tree = KDTree(points[heads])
     sure = tree.query_pairs(reach, output_type="ndarray")
     joined = connect(len(heads), sure)
+    # Cells whose first points are farther apart may still hold two points within reach.
     maybe = tree.query_pairs(3 * reach, output_type="ndarray")
     maybe = maybe[joined[maybe[:, 0]] != joined[maybe[:, 1]]]
     members = np.split(points[np.argsort(cells)], np.cumsum(np.bincount(cells))[:-1])
     close = np.array([KDTree(members[a]).query(members[b])[0].min() <= reach for a, b in maybe], bool)
-    within = np.stack([np.arange(len(points)), heads[cells]], axis=1)
-    return np.concatenate([within, heads[sure], heads[maybe[close]]])
+    within_cells = np.stack([np.arange(len(points)), heads[cells]], axis=1)
+    return np.concatenate([within_cells, heads[sure], heads[maybe[close]]])

@@ -76,13 +76,13 @@ def can_search_views() -> bool:
     return True
 
 
-def summarise(picture: ImageData, views: bool | None = None, edges: TileEdges | None = None) -> Summary:
+def summarise(picture: ImageData, views: bool = True, edges: TileEdges | None = None) -> Summary:
     """From an encoded file, or an array of shape (height, width) or (height, width, bands) of any depth.
 
-    `views` says whether to take the features for overlapping views; by default, wherever OpenCV is installed.
+    `views` says whether to take the features for overlapping views, which needs OpenCV.
     Give the `tile_edges` of map tiles to have their edges matched too.
     """
-    if not (can_search_views() if views is None else views):
+    if not views:
         return Summary(fingerprint(picture), None, edges)
     from segdata.leaks.views.features import WORKING_SIDE, describe
 
@@ -99,27 +99,30 @@ def find_links(
     splits: Sequence[str] = (),
     load: Loader | None = None,
 ) -> Links:
-    """Copies, and overlapping views and matching edges if every summary has what they need.
+    """Copies; and overlapping views and matching edges if the summaries, all made alike, have what they need.
 
     A split is `lenient`: it takes weaker evidence than an audit does.
     `splits` names each picture's split, and is read once the summaries are through. `load` gives a picture again
     by its place, so that a weak likeness of thumbnails can be checked on more pixels.
     """
-    features, edges = [], []
+    features: list[Features] = []
+    edges: list[TileEdges] = []
 
     def fingerprints() -> Iterator[Fingerprint]:
         """The thumbnails are not kept, as there may be a million."""
         for summary in summaries:
-            features.append(summary.features)
-            edges.append(summary.edges)
+            if summary.features is not None:
+                features.append(summary.features)
+            if summary.edges is not None:
+                edges.append(summary.edges)
             yield summary.fingerprint
 
     copies = find_copies(fingerprints(), _SPLIT_MARGIN if lenient else 0, load, workers)
     found = Links([_copy_link(pair) for pair in copies.pairs], list(COPY_KINDS), copies.blank)
-    if features and None not in features:
+    if features:
         found.searched.append("overlapping_view")
         found.links += _view_links(features, found, splits, workers, lenient)
-    if edges and None not in edges:
+    if edges:
         found.searched.append("matching_edges")
         evidence = "an edge of one continues in the other"
         found.links += [Link("matching_edges", a, b, evidence) for a, b in match_edges(edges).links.tolist()]

@@ -21,6 +21,7 @@ def candidate_pairs(vectors: np.ndarray, symmetries: np.ndarray) -> np.ndarray:
     inverses = symmetries.argsort(axis=1)
     between = (symmetries[:, inverses][:, :, None] == symmetries).all(axis=3).argmax(axis=2)
     shape = (count, count, len(symmetries))
+    # Each candidate is coded as one number, which makes it quick to drop those that several rounds find.
     codes = []
     for seed in range(_ROUNDS):
         keys, poses = _keys(vectors, inverses, np.random.RandomState(seed))
@@ -31,6 +32,7 @@ def candidate_pairs(vectors: np.ndarray, symmetries: np.ndarray) -> np.ndarray:
 
 def _keys(vectors: np.ndarray, inverses: np.ndarray, random: np.random.RandomState) -> tuple[np.ndarray, np.ndarray]:
     """Each vector's key, taken in the pose that best follows a random direction, and that pose."""
+    # 64 planes for the key and one direction for the pose, each in every pose.
     planes = random.standard_normal((vectors.shape[1], 65)).astype(np.float32)[inverses]
     poses = (vectors @ planes[:, :, 64].T).argmax(axis=1)
     keys = np.empty(len(vectors), np.uint64)
@@ -41,7 +43,7 @@ def _keys(vectors: np.ndarray, inverses: np.ndarray, random: np.random.RandomSta
 
 
 def _close_keys(keys: np.ndarray) -> np.ndarray:
-    """Each key's index over that of the closest among the next few, where that is close enough."""
+    """Two rows of indices: keys, and for each the closest of the next few in order, where few of their bits differ."""
     order = np.argsort(keys, kind="stable")
     ordered = keys[order]
     distances = np.full((_WINDOW, len(keys)), 64, np.uint8)

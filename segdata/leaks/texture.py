@@ -42,7 +42,7 @@ def textures(thumbnails: np.ndarray) -> Textures:
     levels = thumbnails / np.where(peaks > 0, peaks, 1)
     detail = _less_blur(_less_blur(levels))
     # Dividing by the local contrast gives every part an equal vote. Otherwise two different pictures
-    # would match on one bold line, such as a straight crack or the edge of a scan.
+    # would match on one bold line, such as a horizon or the edge of a scan.
     contrast = _WIDE @ (detail * detail) @ _WIDE.T
     grains = (detail / np.sqrt(contrast + _FAINT**2))[:, 2:-2, 2:-2].reshape(len(levels), -1)
     bends = np.abs(np.diff(levels[:, :, 1:-1], 2, axis=1)) + np.abs(np.diff(levels[:, 1:-1], 2, axis=2))
