@@ -1,12 +1,15 @@
 """ParkSeg12k: scoring, post-processing, polygons and preparing, each beside a plain script."""
 
 import shutil
+from functools import partial
 
 import evaluate
 import numpy as np
 
 import segdata
 from benchmarks import parking_data, parking_peers
+
+PEERS = [("NumPy recipe", parking_peers.recipe_counts, 3), ("NumPy, tuned", parking_peers.tuned_counts, None)]
 
 
 def run(bench):
@@ -22,12 +25,13 @@ def score_arrays(bench):
     metric = evaluate.load(segdata.metric_path("parkseg12k_eval"))
     for kind, one in (("bool", True), ("uint8", np.uint8(255))):
         guesses, truths = ([mask * one for mask in side] * (count // len(pairs)) for side in zip(*pairs, strict=True))
-        ours, plain = bench.agreeing(
-            lambda guesses=guesses, truths=truths: metric.compute(predictions=guesses, references=truths),
-            lambda guesses=guesses, truths=truths: parking_peers.numpy_scores(bench, guesses, truths),
-            1e-12,
-        )
-        bench.report(f"parkseg12k_eval, {kind} arrays", count, ours, plain, "NumPy recipe", at_least=3)
+        for name, count_pair, target in PEERS:
+            ours, plain = bench.agreeing(
+                partial(metric.compute, predictions=guesses, references=truths),
+                partial(parking_peers.numpy_scores, bench, count_pair, guesses, truths),
+                1e-12,
+            )
+            bench.report(f"parkseg12k_eval, {kind} arrays", count, ours, plain, name, at_least=target)
 
 
 def post_process(bench):

@@ -8,11 +8,20 @@ from pathlib import Path
 import numpy as np
 
 
-def numpy_scores(bench, guesses, truths):
-    return _pooled(bench.shared(lambda pair: _counts(*pair), zip(guesses, truths, strict=True)))
+def numpy_scores(bench, count, guesses, truths):
+    return _pooled(bench.shared(lambda pair: count(*pair), zip(guesses, truths, strict=True)))
 
 
-def _counts(guess, truth):
+def recipe_counts(guess, truth):
+    """The recipe that circulates."""
+    guess, truth = np.asarray(guess, bool), np.asarray(truth, bool)
+    parking = (guess & truth).sum(), (guess | truth).sum()
+    background = (~guess & ~truth).sum(), (~guess | ~truth).sum()
+    return *parking, *background, (guess == truth).sum(), truth.size
+
+
+def tuned_counts(guess, truth):
+    """The least that NumPy can do. It checks no value, and makes no digest of the reference."""
     guess, truth = np.asarray(guess, bool), np.asarray(truth, bool)
     both, either = np.count_nonzero(guess & truth), np.count_nonzero(guess | truth)
     neither = truth.size - either
@@ -63,7 +72,7 @@ def post_processed_scores(bench, folder):
         with rasterio.open(folder / "masks" / path.name) as file:
             return file.read(1)
 
-    return _pooled(bench.shared(lambda path: _counts(cleaned(path), reference(path)), paths))
+    return _pooled(bench.shared(lambda path: tuned_counts(cleaned(path), reference(path)), paths))
 
 
 def decode_once(folder):

@@ -4,6 +4,8 @@ This is written here because GDAL's polygonize needs the whole mask, and takes o
 only at a corner stay apart, because joining them gives invalid polygons.
 """
 
+from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -14,19 +16,35 @@ from scipy.sparse.csgraph import breadth_first_order, connected_components
 from segdata.geo.runs import Runs
 
 _LEFT, _RIGHT = 0, 1
+_EDGES_A_BATCH = 50_000
 
 
 class Outlines(NamedTuple):
-    """Polygons in a fraction of the memory that shapely's take."""
+    """Polygons in a tenth of the memory that shapely's take."""
 
-    points: np.ndarray  # (column, row) corners, as int32
-    # Where each ring starts among the points, and each polygon among the rings. Both end with the total.
+    # The (column, row) at which each upright edge starts, as int32. It ends on the row at which the next one starts.
+    edges: np.ndarray
+    # Where each ring starts among the edges, and each polygon among the rings. Both end with the total.
     ring_starts: np.ndarray
     polygon_starts: np.ndarray
 
     def polygons(self) -> np.ndarray:
-        offsets = (self.ring_starts, self.polygon_starts)
-        return shapely.from_ragged_array(shapely.GeometryType.POLYGON, self.points.astype(float), offsets)
+        following = np.arange(1, len(self.edges) + 1)
+        following[self.ring_starts[1:] - 1] = self.ring_starts[:-1]
+        x, y = self.edges.T.astype(float)
+        points = np.column_stack([x, y, x, y[following]]).reshape(-1, 2)
+        offsets = (2 * self.ring_starts, self.polygon_starts)
+        return shapely.from_ragged_array(shapely.GeometryType.POLYGON, points, offsets)
+
+    def batches(self) -> Iterator[np.ndarray]:
+        """The polygons, a few at a time."""
+        first_edges = self.ring_starts[self.polygon_starts[:-1]]
+        firsts = np.flatnonzero(np.diff(first_edges // _EDGES_A_BATCH, prepend=-1))
+        for start, end in pairwise([*firsts, len(first_edges)]):
+            polygon_starts = self.polygon_starts[start : end + 1]
+            ring_starts = self.ring_starts[polygon_starts[0] : polygon_starts[-1] + 1]
+            edges = self.edges[ring_starts[0] : ring_starts[-1]]
+            yield Outlines(edges, ring_starts - ring_starts[0], polygon_starts - polygon_starts[0]).polygons()
 
 
 class Tracer:
@@ -80,10 +98,10 @@ def outlines_of(runs: Runs, regions: np.ndarray) -> Outlines:
     following[by_end] = by_start
 
     order, ring_starts = _walk_cycles(following)
-    points = np.column_stack([x, start_y, x, end_y]).astype(np.int32)[order].reshape(-1, 2)
+    edges = np.column_stack([x, start_y]).astype(np.int32)[order]
     # A region's first edge is its leftmost, so its first ring is the outer one, and the rest are holes.
     polygon_starts = np.flatnonzero(np.diff(region[order[ring_starts]], prepend=-1))
-    return Outlines(points, np.append(2 * ring_starts, len(points)), np.append(polygon_starts, len(ring_starts)))
+    return Outlines(edges, np.append(ring_starts, len(edges)), np.append(polygon_starts, len(ring_starts)))
 
 
 def _upright_edges(runs: Runs, regions: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -15,7 +15,7 @@ from segdata.geo.burning import burn
 from segdata.geo.grid import SAME_PLACE_PIXELS, Grid
 from segdata.geo.shapes import polygon_parts
 
-_BATCH_POINTS = 200_000
+_BATCH_POINTS = 80_000
 _INSIDES_MEET = "T********"  # in the DE-9IM notation
 
 

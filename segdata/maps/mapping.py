@@ -103,7 +103,8 @@ class Mapper:
     def _pieces(self, sheet: Sheet, id_: int) -> Iterator[tuple[str, np.ndarray]]:
         for tile in sheet.tiles:
             for outlines in self.traced[tile].outlines.get(id_, []):
-                yield tile, outlines.polygons()
+                for polygons in outlines.batches():
+                    yield tile, polygons
 
     def _batch(self, polygons: np.ndarray, sheet: Sheet, zones: SheetZones | None, index: int) -> Batch | None:
         areas = sheet.square_metres(polygons)

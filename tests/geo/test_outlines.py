@@ -1,4 +1,5 @@
 import warnings
+from unittest.mock import patch
 
 import numpy as np
 import shapely
@@ -31,7 +32,8 @@ def test_tracing_by_strips_equals_gdals_of_the_whole(seed, rows, density):
     tracer = Tracer()
     for top in range(0, 40, rows):
         tracer.add(Runs.of(mask[top : top + rows], top))
-    found = [polygon for outlines in tracer.finish() for polygon in outlines.polygons()]
+    with patch("segdata.geo.outlines._EDGES_A_BATCH", 20):
+        found = [polygon for outlines in tracer.finish() for batch in outlines.batches() for polygon in batch]
     expected = [shapely.geometry.shape(shape) for shape, _ in shapes(mask.view(np.uint8), mask)]
     assert sorted(each.normalize().wkt for each in found) == sorted(each.normalize().wkt for each in expected)
 
