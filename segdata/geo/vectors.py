@@ -24,9 +24,6 @@ from segdata.geo.rasters import copied_out, is_readable_in_place
 JSON_LINES_SUFFIXES = (".geojsonl", ".geojsons")
 JSON_SUFFIXES = (".geojson", ".json", *JSON_LINES_SUFFIXES)
 
-# GDAL takes such a ring as closed, as any GIS does, and then advises a setting of its own.
-warnings.filterwarnings("ignore", "Non closed ring detected", RuntimeWarning)
-
 
 @dataclass(frozen=True)
 class Features:
@@ -119,6 +116,8 @@ def _read_near(path: Path, name: str, layer: str | None, near: Sequence[Sequence
 
 
 def _read(path: Path, name: str, layer: str | None, region: Any) -> Features:
+    # GDAL takes such a ring as closed, as any GIS does, and then advises a setting of its own.
+    warnings.filterwarnings("ignore", "Non closed ring detected", RuntimeWarning)
     info, _, wkb, columns = pyogrio.raw.read(path, layer=layer, mask=region, force_2d=True, datetime_as_string=True)
     if info["crs"] is None:
         raise DataError("has no CRS (a shapefile keeps it in the .prj beside it). Export it again with one.")

@@ -23,7 +23,7 @@ class Zones:
         if any(sheet.frame.crs is None for sheet in sheets):
             raise UsageError("--zones needs masks with coordinates. Give GeoTIFFs, or name their rows with --dataset.")
         features = features.of_dimension(2)
-        names = np.array(_names(features, field), object)
+        names = np.array(_names(features, field))
         self._crs = features.crs
         with about(features.name):
             outlines = [grid.outline_in(self._crs) for sheet in sheets for grid in sheet.tiles.values()]
@@ -32,7 +32,7 @@ class Zones:
         # By name: the zone's outline, and the share of it that the masks cover.
         self._shapes: dict[str, shapely.Geometry] = {}
         self.covered: dict[str, float] = {}
-        for name in sorted(set(names[shapely.STRtree(features.geometries).query(ground)])):
+        for name in np.unique(names[shapely.STRtree(features.geometries).query(ground)]).tolist():
             shape = shapely.union_all(repaired(features.geometries[names == name]))
             if (inside := shape.intersection(ground).area) > 1e-9 * min(shape.area, ground.area):
                 self._shapes[name], self.covered[name] = shape, inside / shape.area

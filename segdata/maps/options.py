@@ -17,7 +17,7 @@ ClassCount = Annotated[int, msgspec.Meta(ge=2, le=INVALID)]
 class ReadingOptions(BinaryMaskOptions):
     """With classes, `background` is the one that is not traced."""
 
-    labels: Any = option(None, f"trace each of these classes: {LABELS_HELP}", file=True)
+    labels: Any = option(None, f"{LABELS_HELP}; each is traced", file=True)
     num_classes: ClassCount | None = option(None, "K, to trace each of the ids 0 to K-1")
     prediction_ids: str | None = option(
         None, "the masks hold an argmax's index, or the ids that the labels store", choices=("index", "stored")

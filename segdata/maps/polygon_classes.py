@@ -71,7 +71,11 @@ def choose_burning(
         return Burning(attribute)
     # Colours cannot be burnt, and a class's index stands for its colour.
     stored = [index if isinstance(value, tuple) else value for index, value in enumerate(labels.values)]
-    background = UNLABELLED if labels.background is None else stored[labels.background]
+    background = UNLABELLED
+    if labels.background is not None:
+        background = stored[labels.background]
+    elif labels.names == Labels.numbered(len(labels)).names and 0 not in classes:
+        background = 0  # of classes that are only numbered, the one that no polygon has is what lies between them
     return Burning(attribute, dict(zip(labels.names, stored, strict=True)), background)
 
 

@@ -70,6 +70,10 @@ class VectorReferences:
                 burnt[key] = BurntLabels(self._files[id_][0].path, layer.within(window), window)
                 predictions[key] = Mosaic(found.files[id_].path, [prediction], grid, window)
 
+        caveats = window_caveats(len(grids), len(burnt))
+        if burning.background == UNLABELLED:
+            caveats.append("The labels have no class named background, so ground outside the polygons is not scored.")
+
         def read_all() -> Iterator[Reference]:
             return (Reference(key, mask) for key, mask in burnt.items())
 
@@ -78,7 +82,7 @@ class VectorReferences:
             predictions=predictions,
             files=[found.files[id_] for id_ in grids],
             notes=notes,
-            caveats=window_caveats(len(grids), len(burnt)),
+            caveats=caveats,
             system={},
         )
 
@@ -94,10 +98,7 @@ def _choose_burning(files: Sequence[Entry], field: str | None, metric: Metric, n
     needs_classes = field is None and labels is not None and len(labels) > 2
     if needs_classes and any(PolygonLabels(read_features(entry)).values is None for entry in files):
         raise UsageError("Say which attribute of the polygons holds their class, with --label-field.")
-    burning = choose_burning(files, field, labels, notes.append)
-    if burning.background == UNLABELLED:
-        notes.append("The labels have no background, so the ground outside the polygons is not scored.")
-    return burning
+    return choose_burning(files, field, labels, notes.append)
 
 
 def _check_cover(

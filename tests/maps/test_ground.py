@@ -83,6 +83,15 @@ def test_polygons_have_classes_by_their_field(tmp_path):
     assert score(perfect, labels, foreground=2, label_field="class=roof")["parking_iou"] == 1
 
 
+def test_ground_between_polygons_is_class_0_of_numbered_classes_and_else_unscored(tmp_path):
+    labels = polygons(tmp_path / "cover.geojson", LOTS, [{"code": 1}, {"code": 2}, {"code": 1}])
+    full = write_tiff(tmp_path / "scene.tif", np.ones_like(TRUTH), SCENE)
+    numbered = score(full, labels, "semantic_eval", label_field="code", num_classes=3)
+    assert numbered["per_class_iou"] == [0, pytest.approx(2200 / 15_000), 0]
+    named = score(full, labels, "semantic_eval", label_field="code", labels=["water", "lot", "roof"])
+    assert named["per_class_iou"] == [None, pytest.approx(2200 / 4600), 0] and "not scored" in named["caveats"][-1]
+
+
 def test_any_tiling_of_either_side_gives_the_score_of_the_whole(guess, tmp_path):
     whole = write_tiff(tmp_path / "truth/all.tif", TRUTH, SCENE)
     references, predictions = tiled(tmp_path / "a", TRUTH, 64, 64), tiled(tmp_path / "b", GUESS, 40, 70, "p")
