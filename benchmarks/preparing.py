@@ -58,7 +58,9 @@ def run(bench: Bench) -> None:
             if sum(split["rows"] for split in result["configs"]["default"]["splits"].values()) != pairs:
                 raise RuntimeError(f"Not every pair was prepared: {result}")
 
-        segdata.prepare("folder", source=[photos[0], masks[0]], name=next(names), **options)  # imports, and compiles
+        # Enough pairs to import all that the timed run needs, Numba's loops included.
+        write_pairs(bench.folder / f"warm {title}", 500, photos, masks)
+        segdata.prepare("folder", source=bench.folder / f"warm {title}", name=next(names), **options)
         ours, pillow, fastest = bench.time(
             prepare,
             lambda files=files: bench.shared(decode_with_pillow, files),
