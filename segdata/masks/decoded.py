@@ -33,7 +33,9 @@ def mask_of(picture: Picture, from_file: bool, grid: Grid | None = None) -> Mask
     # An editor may have kept the tag and changed the values.
     if picture.tags.get(VALUES_TAG) == BOOL_VALUES and np.count_nonzero(samples == 255) == np.count_nonzero(samples):
         samples = samples != 0 if samples.ndim == 2 else samples
-    mask = split_alpha(samples, grid)._replace(palette=picture.palette, lossy=picture.lossy, from_file=from_file)
+    mask = Mask(samples, picture.palette, picture.lossy, grid=grid, from_file=from_file)
+    if samples.ndim == 3:
+        mask = split_alpha(samples, grid)._replace(lossy=picture.lossy, from_file=from_file)
     if picture.clear_value is None:
         return mask.with_nodata(_number(picture.tags.get(NODATA_TAG)))
     mask = mask.with_nodata(picture.clear_value)

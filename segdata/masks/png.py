@@ -1,7 +1,7 @@
 """PNG files, read and written as stored: palette indices stay indices, and 16 bits stay 16.
 
-Decoding is most of the time that scoring files takes. libdeflate and `unfiltering` do it at several times the speed of
-libpng or Pillow. libpng decodes interlaced files, and jobs that are too small to repay loading Numba.
+Decoding is most of the time that scoring files takes. Inflating in one call and then `unfiltering` is several times as
+fast as libpng or Pillow. libpng decodes interlaced files, and jobs that are too small to repay loading Numba.
 """
 
 import struct
@@ -25,6 +25,8 @@ _CHANNELS = {_GREY: 1, _RGB: 3, _PALETTE: 1, _GREY_ALPHA: 2, _RGBA: 4}
 _DEPTHS = {_GREY: (1, 2, 4, 8, 16), _RGB: (8, 16), _PALETTE: (1, 2, 4, 8), _GREY_ALPHA: (8, 16), _RGBA: (8, 16)}
 _HEADER, _CHUNK_START = struct.Struct(">IIBBBBB"), struct.Struct(">I4s")
 _UP_FILTER = 2
+# Data that shrank this many times is nearly all long repeats, which zlib-ng copies up to twice as fast as libdeflate.
+_LONG_REPEATS = 60
 # `unfilter` reads up to a block past the last row.
 _MARGIN = 64
 # libpng decodes this many bytes in about the time that loading Numba takes.
@@ -142,7 +144,8 @@ def _decode(header: _Header, compressed: bytes) -> np.ndarray:
     row_bytes = (width * channels * bits + 7) // 8
     size = height * (1 + row_bytes)  # each row starts with its filter's number
     filtered = np.empty(size + _MARGIN, np.uint8)
-    if len(imagecodecs.deflate_decode(compressed, out=filtered[:size])) != size:
+    inflate = imagecodecs.zlibng_decode if size > _LONG_REPEATS * len(compressed) else imagecodecs.deflate_decode
+    if len(inflate(compressed, out=filtered[:size])) != size:
         raise ValueError("too few rows")
     if not _is_worth_numba(size):
         return _decode_by_libpng(header, compressed)

@@ -74,6 +74,9 @@ def to_array(values: Any) -> np.ndarray:
 def _from_array(values: np.ndarray) -> Mask:
     if values.dtype.kind not in "biuf":
         raise DataError(f"holds {values.dtype} values. Give an array of numbers, a tensor or a PIL image.")
+    if values.ndim == 2 and values.dtype.kind != "f":  # the usual case, which has nothing more to find
+        check_pixels(values.shape[1], values.shape[0])
+        return Mask(values)
     values = _without_leading_axes(values)
     if values.ndim != 2 and (values.ndim != 3 or values.shape[2] not in (1, 3, 4) or _is_four_classes(values)):
         raise DataError(

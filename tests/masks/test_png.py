@@ -89,6 +89,13 @@ def test_too_few_or_too_many_bytes_or_an_unknown_filter_are_refused(rows):
         read_png(png_of_rows(3, 3, 0, rows))
 
 
+@pytest.mark.parametrize("size", [200 * 201 - 1, 200 * 201 + 1, 10**7])
+def test_a_blank_file_of_the_wrong_length_is_refused(size):
+    assert not read_png(png_of_rows(200, 200, 0, bytes(200 * 201))).samples.any()
+    with pytest.raises(DataError, match="damaged"):
+        read_png(png_of_rows(200, 200, 0, bytes(size)))
+
+
 @pytest.mark.parametrize("colour", [0, 3])
 def test_an_interlaced_file_is_read(colour):
     grey = NOISE[..., 0]
