@@ -16,7 +16,7 @@ CLASSES, SIZE = 150, (512, 512)
 def run(bench: Bench) -> None:
     torch.manual_seed(0)
     torch.set_num_threads(CORES)
-    count = bench.pick(2, 8)
+    count = bench.pick(2, 16)
     noise = torch.randn(min(count, 8), CLASSES, 128, 128)
     # Like a trained model's: broad regions with fine detail. Noise, like an untrained one's, leaves no class to skip.
     smooth = interpolate(3 * torch.randn(len(noise), CLASSES, 8, 8), (128, 128), mode="bicubic") + noise / 10

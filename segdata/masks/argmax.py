@@ -23,46 +23,44 @@ def resized_argmax(logits: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
     return _resized_argmax(logits, rows.before, rows.weight, left, right, columns.weight)
 
 
-@step
-def _challenge(top: np.ndarray, bottom: np.ndarray, weight: float, class_: int, best: np.ndarray, ids: np.ndarray):  # type: ignore[no-untyped-def]
-    """Give a class the pixels of a row on which its blend of two rows is better than the best so far."""
-    for x in range(len(best)):
-        logit = (float32(1) - weight) * top[x] + weight * bottom[x]
-        is_better = logit > best[x]
-        ids[x] = class_ if is_better else ids[x]
-        best[x] = logit if is_better else best[x]
-
-
-@step
-def _raise_floor(top: np.ndarray, bottom: np.ndarray, floor: np.ndarray) -> None:
-    """Keep, for each cell between two rows, the best smallest corner of any class."""
-    for x in range(len(floor)):
-        floor[x] = max(floor[x], min(min(top[x], top[x + 1]), min(bottom[x], bottom[x + 1])))
-
-
-@step
-def _reaches(top: np.ndarray, bottom: np.ndarray, floor: np.ndarray) -> bool:
-    """Whether a class's largest corner reaches the floor in any cell. A row of one logit has no cells to judge by."""
-    reaches = len(floor) == 0
-    for x in range(len(floor)):
-        reaches |= max(max(top[x], top[x + 1]), max(bottom[x], bottom[x + 1])) >= floor[x]
-    return reaches
-
-
-@step
-def _widen(row: np.ndarray, left: np.ndarray, right: np.ndarray, weight: np.ndarray, wide: np.ndarray) -> None:
-    for x in range(len(wide)):
-        wide[x] = (float32(1) - weight[x]) * row[left[x]] + weight[x] * row[right[x]]
-
-
 @kernel(_STACK)
 def _argmax(logits: np.ndarray) -> np.ndarray:
     classes, height, width = logits.shape
     ids, best = np.zeros((height, width), np.uint16), np.full((height, width), -np.inf, np.float32)
     for class_ in range(classes):
         for y in range(height):
-            _challenge(logits[class_, y], logits[class_, y], float32(0), class_, best[y], ids[y])
+            for x in range(width):
+                logit = logits[class_, y, x]
+                ids[y, x] = class_ if logit > best[y, x] else ids[y, x]
+                best[y, x] = max(logit, best[y, x])
     return ids
+
+
+@step
+def _contenders(logits: np.ndarray, top: int, bottom: int) -> np.ndarray:
+    """The classes that may win somewhere between two rows."""
+    classes, _, width = logits.shape
+    # For each cell between four logits, the best smallest corner of any class.
+    floor = np.full(width - 1, -np.inf, np.float32)
+    for class_ in range(classes):
+        for x in range(width - 1):
+            upper = min(logits[class_, top, x], logits[class_, top, x + 1])
+            lower = min(logits[class_, bottom, x], logits[class_, bottom, x + 1])
+            floor[x] = max(floor[x], min(upper, lower))
+    may_win = np.empty(classes, np.bool_)
+    for class_ in range(classes):
+        reaches = width == 1  # which leaves no cell to judge by
+        for x in range(width - 1):
+            upper = max(logits[class_, top, x], logits[class_, top, x + 1])
+            lower = max(logits[class_, bottom, x], logits[class_, bottom, x + 1])
+            reaches |= max(upper, lower) >= floor[x]
+        may_win[class_] = reaches
+    return np.flatnonzero(may_win)
+
+
+@step
+def _blend(first: float, second: float, weight: float) -> float:
+    return (float32(1) - weight) * first + weight * second
 
 
 @kernel(_STACK, vector(int64), vector(float32), vector(uint32), vector(uint32), vector(float32))
@@ -70,27 +68,28 @@ def _resized_argmax(
     logits: np.ndarray, above: np.ndarray, down: np.ndarray, left: np.ndarray, right: np.ndarray, across: np.ndarray
 ) -> np.ndarray:
     """New row y is `down[y]` of the way from old row `above[y]` to the next, and so are columns by `across`."""
-    classes, old_height, old_width = logits.shape
+    classes, old_height, _ = logits.shape
     height, width = len(above), len(left)
     ids, best = np.zeros((height, width), np.uint16), np.full((height, width), -np.inf, np.float32)
-    # Each class's last two widened rows, and which old rows they are: one band's bottom is the next one's top.
-    wide, widened = np.empty((classes, 2, width), np.float32), np.full((classes, 2), -1)
+    # Each class's last even and odd rows at the new width, with their numbers: a band's bottom is the next one's top.
+    wide, wide_rows = np.empty((classes, 2, width), np.float32), np.full((classes, 2), -1)
     start = 0
     while start < height:
         top, bottom, end = above[start], min(above[start] + 1, old_height - 1), start + 1
         while end < height and above[end] == top:
             end += 1
-        floor = np.full(old_width - 1, -np.inf, np.float32)
-        for class_ in range(classes):
-            _raise_floor(logits[class_, top], logits[class_, bottom], floor)
-        for class_ in range(classes):
-            if not _reaches(logits[class_, top], logits[class_, bottom], floor):
-                continue
-            for row in (top, bottom):
-                if widened[class_, row % 2] != row:
-                    _widen(logits[class_, row], left, right, across, wide[class_, row % 2])
-                    widened[class_, row % 2] = row
+        for class_ in _contenders(logits, top, bottom):
+            for row in range(top, bottom + 1):
+                if wide_rows[class_, row & 1] != row:
+                    wide_rows[class_, row & 1] = row
+                    for x in range(width):
+                        logit = _blend(logits[class_, row, left[x]], logits[class_, row, right[x]], across[x])
+                        wide[class_, row & 1, x] = logit
             for y in range(start, end):
-                _challenge(wide[class_, top % 2], wide[class_, bottom % 2], down[y], class_, best[y], ids[y])
+                weight = down[y]
+                for x in range(width):
+                    logit = _blend(wide[class_, top & 1, x], wide[class_, bottom & 1, x], weight)
+                    ids[y, x] = class_ if logit > best[y, x] else ids[y, x]
+                    best[y, x] = max(logit, best[y, x])
         start = end
     return ids
