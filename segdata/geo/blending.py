@@ -66,6 +66,6 @@ class Blender:
 def _fade_in(scores: np.ndarray, earlier: np.ndarray, axis: int) -> None:
     """Where the two agree the result is exactly their value, which a weighted sum would not promise."""
     length = earlier.shape[axis]
-    weights = ((np.arange(length) + 0.5) / max(length, 1)).astype(scores.dtype)
+    weights = ((np.arange(length) + 0.5) / max(length, 1)).astype(scores.dtype)  # of the later window
     shared = scores[:, :length] if axis == 1 else scores[:, :, :length]
     shared[...] = earlier + (weights[:, None] if axis == 1 else weights) * (shared - earlier)

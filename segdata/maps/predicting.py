@@ -1,5 +1,6 @@
 """Running a model over a whole scene."""
 
+import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -38,7 +39,7 @@ class _Tile(NamedTuple):
     rows: Span
     columns: Span
     pixels: np.ndarray
-    # Of the whole window.
+    # Of the part that is used.
     invalid: np.ndarray
 
 
@@ -99,21 +100,10 @@ def predict_scene(
         )
         grid = opened.grid
         all_rows, all_columns = spans(grid.height, tile_size, int(overlap)), spans(grid.width, tile_size, int(overlap))
-        output = stack.enter_context(Output(stack.enter_context(replacing(out)), grid, threshold, probabilities))
+        partial = stack.enter_context(replacing(out))
+        output = stack.enter_context(Output(partial, grid, threshold, probabilities))
         reader = stack.enter_context(ThreadPoolExecutor(1))
-
-        tiles = _tiles(opened, all_rows, all_columns, tile_size, reader)
-        blender, windows = Blender(), 0
-        while batch := list(islice(tiles, batch_size)):
-            scores = checked_scores(model(np.stack([tile.pixels for tile in batch])), len(batch), tile_size)
-            for tile, of_tile in zip(batch, scores, strict=True):
-                invalid = tile.invalid[tile.rows.used, tile.columns.used]
-                used = used_scores(of_tile, tile.rows, tile.columns, tile_size, invalid)
-                output.put(
-                    blender.settle(used, tile.rows, tile.columns), invalid, tile.columns.used_from, tile.rows.used_from
-                )
-            blender.forget_above(batch[-1].rows.used_from)
-            windows += len(batch)
+        windows = _predict(model, _tiles(opened, all_rows, all_columns, tile_size, reader), batch_size, output)
         if not windows:
             raise DataError("holds only nodata, so there is nothing to predict.", entry.path)
     if opened.clipped:
@@ -128,8 +118,22 @@ def predict_scene(
     )
 
 
+def _predict(model: Callable[[np.ndarray], Any], tiles: Iterator[_Tile], batch_size: int, output: Output) -> int:
+    """Run the model on the tiles, blend its scores into the output, and count the tiles."""
+    blender, count = Blender(), 0
+    while batch := list(islice(tiles, batch_size)):
+        size = len(batch[0].pixels)
+        batch_scores = checked_scores(model(np.stack([tile.pixels for tile in batch])), len(batch), size)
+        for (rows, columns, _, invalid), scores in zip(batch, batch_scores, strict=True):
+            settled = blender.settle(used_scores(scores, rows, columns, size, invalid), rows, columns)
+            output.put(settled, invalid, columns.used_from, rows.used_from)
+        blender.forget_above(batch[-1].rows.used_from)
+        count += len(batch)
+    return count
+
+
 def _only_picture(path: PathLike, stack: ExitStack) -> Entry:
-    if not isinstance(path, str | Path) and not hasattr(path, "__fspath__"):
+    if not isinstance(path, str | os.PathLike):
         raise UsageError("Give the scene as the path of one file.")
     files = stack.enter_context(Sources(path)).files
     pictures = files if len(files) == 1 else [entry for entry in files if is_picture(entry.suffix)]
@@ -151,9 +155,10 @@ def _tiles(
         if no_nir is not invalid:
             invalid |= no_nir
         for columns in all_columns:
-            part = slice(None), slice(columns.start, columns.start + size)
-            if not invalid[part][rows.used, columns.used].all():
-                yield _Tile(rows, columns, _mirrored_out(pixels[part], size), invalid[part])
+            across = slice(columns.start, columns.start + size)
+            without_data = invalid[rows.used, across][:, columns.used]
+            if not without_data.all():
+                yield _Tile(rows, columns, _mirrored_out(pixels[:, across], size), without_data)
 
 
 def _mirrored_out(pixels: np.ndarray, size: int) -> np.ndarray:

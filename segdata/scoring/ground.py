@@ -31,9 +31,16 @@ def vector_references(
     is_asked_for = label_field is not None or clip
     if is_asked_for and not vectors:
         raise UsageError("--label-field and --clip go with --references that are polygons.")
-    # One folder may hold both sides' masks, with a stray JSON file among them.
-    is_shared = references is not None and references.paths == predictions.paths
-    if not vectors or ((has_masks or is_shared) and not is_asked_for):
+    if references is not None and references.paths == predictions.paths and not is_asked_for:
+        # The folder may hold both sides' masks. A stray .json says nothing, but polygons leave it open.
+        polygons = [entry.path for entry in vectors if entry.suffix != ".json"]
+        if polygons and pattern is None:
+            raise UsageError(
+                f"One folder is given for both sides, and it holds polygons too. To score against those, give "
+                f"--references {polygons[0]}. To score against its masks, name the predictions with --pattern."
+            )
+        return None
+    if not vectors or (has_masks and not is_asked_for):
         return None
     from segdata.scoring.ground_labels import VectorReferences
 

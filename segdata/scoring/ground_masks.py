@@ -41,12 +41,12 @@ def pair_by_ground(
     `known_ids` are those of all the references, scored or not. Temporary files last until `stack` closes.
     """
     named = _scene_files(found, sources, pattern) | found.files
-    unnamed = [id_ for id_ in references.wanted if id_ not in named]
-    if named and unnamed:
+    if not named:
+        predictions = _spare_files(sources, pattern, known_ids, references)
+    elif named.keys() >= references.wanted.keys():
+        predictions = list(dict.fromkeys(named.values()))
+    else:  # where some references have a prediction by name, the others' are missing
         return None
-    predictions = list({entry.path: entry for entry in named.values()}.values()) or _spare_files(
-        sources, pattern, known_ids, references
-    )
     if not predictions or not all(map(may_be_placed, predictions)):
         return None
     grids = {reference.id: _grid_of(reference) for reference in references}

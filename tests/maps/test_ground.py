@@ -60,6 +60,13 @@ def test_a_scene_is_scored_against_polygons_in_any_number_of_files(guess, tmp_pa
     assert score(tiled(tmp_path / "tiles", GUESS, 64, 64), tmp_path / "labels")["parking_iou"] == pytest.approx(IOU)
 
 
+def test_a_prediction_beside_its_polygons_is_not_scored_against_itself(guess):
+    labels = polygons(guess.with_name("lots.geojson"))
+    with pytest.raises(UsageError, match=r"--references .*lots\.geojson"):
+        score(guess.parent, guess.parent)
+    assert score(guess.parent, labels)["parking_iou"] == pytest.approx(IOU)
+
+
 def test_polygons_beyond_the_prediction_are_an_error_unless_clipped(guess, tmp_path):
     labels = polygons(tmp_path / "lots.geojson", [*LOTS, shapely.box(200, 0, 210, 10)])
     with pytest.raises(DataError, match=r"(?s)do not cover.*1 of 4.*--clip"):
@@ -168,6 +175,7 @@ def test_a_scene_past_the_limit_goes_by_window(guess, tmp_path, monkeypatch, as_
     assert "in windows" in result["caveats"][0]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::segdata.SegdataWarning")
 def test_a_scene_is_scored_against_the_tiles_of_a_dataset(guess, tmp_path):
     write_tiff(
