@@ -54,10 +54,11 @@ class Masks(NamedTuple):
 
 def run(bench: Bench) -> None:
     count = bench.pick(60, 300)
-    ade20k, generated = _ade20k(bench.data), _generated()
+    ade20k, generated = _ade20k(bench.data), _generated(count=30, size=(512, 512))
     for masks in (ade20k, generated):
         _arrays(bench, masks, count)
         _grey_files(bench, masks, count)
+    _grey_files(bench, _generated(count=10, size=(2048, 1024)), count // 5)
     for masks in (ade20k, _voc(bench.data), generated):
         _palette_files(bench, masks, count)
     _tutorial(bench, ade20k, count)
@@ -84,20 +85,20 @@ def _voc(data: Path) -> Masks:
     return Masks("VOC", moved, references)
 
 
-def _generated() -> Masks:
-    """Regions with wavy edges, 512x512. The prediction moves the edges, and mistakes a quarter of the regions."""
+def _generated(count: int, size: tuple[int, int]) -> Masks:
+    """Regions with wavy edges. The prediction moves the edges, and mistakes a quarter of the regions."""
     random, predictions, references = np.random.default_rng(0), [], []
-    for _ in range(30):
+    for _ in range(count):
         fields = random.normal(size=(12, 7, 7))
         classes = np.append(random.choice(CLASSES, 11, replace=False), IGNORED)
         guessed = np.where(random.random(12) < 0.25, random.integers(0, CLASSES, 12), classes % CLASSES)
-        references.append(classes[_highest(fields)].astype(np.uint8))
-        predictions.append(guessed[_highest(fields + random.normal(0, 0.2, fields.shape))].astype(np.uint8))
-    return Masks("generated", predictions, references)
+        references.append(classes[_highest(fields, size)].astype(np.uint8))
+        predictions.append(guessed[_highest(fields + random.normal(0, 0.2, fields.shape), size)].astype(np.uint8))
+    return Masks(f"generated, {size[0]}x{size[1]}", predictions, references)
 
 
-def _highest(fields: np.ndarray) -> np.ndarray:
-    smooth = [Image.fromarray(field.astype(np.float32)).resize((512, 512), Image.BICUBIC) for field in fields]
+def _highest(fields: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    smooth = [Image.fromarray(field.astype(np.float32)).resize(size, Image.BICUBIC) for field in fields]
     return np.argmax(smooth, axis=0)
 
 

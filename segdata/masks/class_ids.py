@@ -108,12 +108,12 @@ class IdReader:
     def _of_colours(self, colours: np.ndarray) -> Ids:
         from segdata.masks.scanning import pack_colours
 
-        packed, blue, is_grey = pack_colours(colours)
+        packed, blue = pack_colours(colours)
         if self._colours:
-            return self._of_coded_colours(colours, packed, blue, is_grey)
+            return self._of_coded_colours(colours, packed, blue)
         if not blue:
             return Ids(packed, RGB)
-        if is_grey:
+        if _is_grey(packed, colours):
             return Ids(np.ascontiguousarray(colours[..., 0]), EIGHT_BIT)
         used = _distinct(colours)
         if used.max() == 1:
@@ -128,7 +128,7 @@ class IdReader:
             "Such masks need `labels`: a file with each class's name and colour."
         )
 
-    def _of_coded_colours(self, colours: np.ndarray, packed: np.ndarray, blue: bool, is_grey: bool) -> Ids:
+    def _of_coded_colours(self, colours: np.ndarray, packed: np.ndarray, blue: bool) -> Ids:
         labels = cast(Labels, self.labels)
         codes, lengths = _colour_runs(colours)
         distinct, place = np.unique(codes, return_inverse=True)
@@ -137,7 +137,7 @@ class IdReader:
         holds_indices = not blue and packed.max() < len(labels)
         if unknown and holds_indices:
             return Ids(packed, RGB)
-        if unknown and is_grey and colours.max() < len(labels):
+        if unknown and _is_grey(packed, colours) and colours.max() < len(labels):
             return Ids(np.ascontiguousarray(colours[..., 0]), EIGHT_BIT)
         if unknown and not labels.ignore_unlisted:
             advice = "Add it to `labels`, with its class's name or the name ignore."
@@ -183,8 +183,6 @@ class IdReader:
 
 def whole_ids(values: np.ndarray) -> np.ndarray:
     """A contiguous array of uint8 or uint16, from numbers of any type."""
-    from segdata.masks.scanning import narrow
-
     if values.dtype in (np.uint8, np.uint16):
         return np.ascontiguousarray(values)
     if values.dtype == bool:
@@ -193,6 +191,8 @@ def whole_ids(values: np.ndarray) -> np.ndarray:
         if not (np.isfinite(values).all() and (values == np.floor(values)).all()):
             raise DataError("holds fractions or NaN, and class ids are whole numbers. Take the argmax first.")
         values = values.astype(float).clip(-(2**62), 2**62).astype(np.int64)
+    from segdata.masks.scanning import narrow
+
     ids, low, high = narrow(values)
     if low < MIN_ID or high > MAX_ID:
         raise DataError(f"holds the id {low if low < MIN_ID else high}, and ids run from {MIN_ID} to {MAX_ID:,}.")
@@ -206,6 +206,11 @@ def _as_bytes(colours: np.ndarray) -> np.ndarray:
     if colours.max() > 255:
         raise DataError("has colours beyond 8 bits, which cannot be read as classes. Save it with one channel.")
     return colours.astype(np.uint8)
+
+
+def _is_grey(packed: np.ndarray, colours: np.ndarray) -> bool:
+    """`packed` is R + 256*G, which for a grey is 257 times its blue."""
+    return np.array_equal(packed, colours[..., 2] * np.uint16(257))
 
 
 def _colour_runs(colours: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

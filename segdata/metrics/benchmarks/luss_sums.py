@@ -50,8 +50,8 @@ def class_terms(counts: PairCounts, classes: int) -> Iterator[tuple[np.ndarray, 
 
 def class_totals(counts: PairCounts, classes: int) -> np.ndarray:
     """The sums of `class_terms`, end to end."""
-    terms = class_terms(counts, classes)
-    return np.concatenate([np.bincount(ids[chosen], counts.pixels[chosen], classes) for chosen, ids in terms])
+    pixels, terms = counts.pixels.astype(float), class_terms(counts, classes)
+    return np.concatenate([np.bincount(ids, np.where(chosen, pixels, 0), classes)[:classes] for chosen, ids in terms])
 
 
 def whole_and_bands(totals: np.ndarray) -> list[ClassSums]:

@@ -70,12 +70,15 @@ def units_per_class(reference_pixels: Any) -> float:
     return units[units > 0].mean() if units.any() else np.inf
 
 
-def summed_by_class(row: Row, reading: Reading, classes: int, has_bands: bool) -> Row:
-    """The finished row of one that counts ids. It holds the reading, for the pictures in a report."""
+def summed_by_class(rows: Sequence[Row], reading: Reading, classes: int, has_bands: bool) -> list[Row]:
+    """The finished rows of those that count ids. They hold the reading, for the pictures in a report."""
     from segdata.metrics.classes.summing import sum_by_class
 
-    sums = sum_by_class(row.counts.reshape(-1), *reading, classes, has_bands)
-    return replace(row, counts=sums, held=row.held | {"reading": reading})
+    finished = []
+    for row in rows:
+        sums = sum_by_class(row.counts.reshape(-1), *reading, classes, has_bands)
+        finished.append(replace(row, counts=sums, held=row.held | {"reading": reading}))
+    return finished
 
 
 def stacked(rows: Sequence[Row], columns: slice) -> tuple[np.ndarray, np.ndarray, ClassSums]:

@@ -109,7 +109,7 @@ class MeanIouMetric(ClassMetric):
             raise DataError(f"{faults[0]} `num_labels` and `reduce_labels` decide the classes.")
         if faults := reading.prediction_faults(rows, confusion):
             raise DataError(f"Some predictions hold an id past the {len(labels):,} of `num_labels`:{listing(faults)}")
-        finished = [summed_by_class(row, reading, len(labels), has_bands=False) for row in rows]
+        finished = summed_by_class(rows, reading, len(labels), has_bands=False)
         confusions = commonest_confusions(reading.by_class(confusion, len(labels)), len(labels))
         return Finished(finished, details={"confusions": confusions}, caveats=self._doubts(confusion, reading))
 

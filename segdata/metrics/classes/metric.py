@@ -99,10 +99,10 @@ class ClassMetric(Metric):
         return self._references.read(mask)
 
     def read_prediction(self, mask: Mask, reference: Ids) -> Ids:
-        from segdata.masks.scanning import looked_up
-
         ids = self._predictions.read(mask)
         if self._merges and self.band_ratio:
+            from segdata.masks.scanning import looked_up
+
             return ids._replace(values=looked_up(self._merged, ids.values))
         return ids
 

@@ -37,11 +37,12 @@ class PairCounts(NamedTuple):
             prediction=keys >> _PREDICTION_SHIFT & _PREDICTION_BITS,
             reference_band=keys & 2 == 0,
             prediction_band=keys & 1 == 0,
-            pixels=pixels,
+            pixels=np.ascontiguousarray(pixels),
         )
 
     def where(self, chosen: np.ndarray) -> "PairCounts":
-        return PairCounts(*(column[chosen] for column in self))
+        places = np.flatnonzero(chosen)
+        return PairCounts(*(column.take(places) for column in self))
 
 
 class Confusion(NamedTuple):

@@ -98,7 +98,7 @@ class SemanticMetric(ClassMetric):
         if matching:
             self.save_matching(matching)
 
-        run.rows = [summed_by_class(row, reading, len(labels), self.band_ratio is not None) for row in rows]
+        run.rows = summed_by_class(rows, reading, len(labels), has_bands=self.band_ratio is not None)
         by_class = reading.by_class(confusion, len(labels))
         run.details["confusions"] = commonest_confusions(by_class, len(labels))
         if self.options.labels is not None:
