@@ -22,7 +22,7 @@ from segdata.scoring.faults import Fault, describe_faults
 from segdata.scoring.prepared import open_for_scoring, options_for_dataset
 
 # Threads pay once a pair takes this long, and what is left of the batch that long. Quicker pairs mostly hold the GIL.
-_SLOW_PAIR_SECONDS, _SLOW_BATCH_SECONDS = 0.0002, 0.003
+_SLOW_PAIR_SECONDS, _SLOW_BATCH_SECONDS = 0.00004, 0.003
 # The column that the core adds to datasets whose photos overlap.
 _SCENE = "scene"
 
