@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,14 +15,12 @@ from segdata.leaks.edges import TileEdges, match_edges
 from segdata.leaks.fingerprints import Fingerprint, fingerprint
 from segdata.leaks.pixels import ImageData, read_grey
 from segdata.leaks.texture import pose_homography
-
-if TYPE_CHECKING:
-    from segdata.leaks.views.features import Features
+from segdata.leaks.views.points import Features, FeatureTable
 
 COPY_KINDS = ("identical", "same_picture")
 # Changes whenever the same pictures would give other overlapping views.
 VIEWS_RECIPE = "sift-v1"
-# Views take about 0.15 MB of memory a picture.
+# Views take about 0.12 MB of memory a picture.
 MOST_FOR_VIEWS = 50_000
 # A split asks this much less similarity of copies than an audit does, as a false link costs it little.
 _SPLIT_MARGIN = 0.1
@@ -32,7 +30,7 @@ class Summary(NamedTuple):
     """All that is kept of one picture. It pickles."""
 
     fingerprint: Fingerprint
-    features: "Features | None" = None
+    features: Features | None = None
     edges: TileEdges | None = None
 
 
@@ -105,23 +103,23 @@ def find_links(
     `splits` names each picture's split, and is read once the summaries are through. `load` gives a picture again
     by its place, so that a weak likeness of thumbnails can be checked on more pixels.
     """
-    features: list[Features] = []
+    table = FeatureTable()
     edges: list[TileEdges] = []
 
     def fingerprints() -> Iterator[Fingerprint]:
-        """The thumbnails are not kept, as there may be a million."""
+        """The summaries themselves are not kept, as there may be a million."""
         for summary in summaries:
             if summary.features is not None:
-                features.append(summary.features)
+                table.append(summary.features)
             if summary.edges is not None:
                 edges.append(summary.edges)
             yield summary.fingerprint
 
     copies = find_copies(fingerprints(), _SPLIT_MARGIN if lenient else 0, load, workers)
     found = Links([_copy_link(pair) for pair in copies.pairs], list(COPY_KINDS), copies.blank)
-    if features:
+    if len(table):
         found.searched.append("overlapping_view")
-        found.links += _view_links(features, found, splits, workers, lenient)
+        found.links += _view_links(table, found, splits, workers, lenient)
     if edges:
         found.searched.append("matching_edges")
         evidence = "an edge of one continues in the other"
@@ -152,14 +150,14 @@ def _copy_link(pair: Copy) -> Link:
 
 
 def _view_links(
-    features: Sequence["Features"], copies: Links, splits: Sequence[str], workers: Workers, lenient: bool
+    table: FeatureTable, copies: Links, splits: Sequence[str], workers: Workers, lenient: bool
 ) -> list[Link]:
     from segdata.leaks.views.search import find_views
 
-    groups = connect(len(features), copies.pairs(*COPY_KINDS))
-    numbered = np.unique(splits, return_inverse=True)[1] if splits else None
+    groups = connect(len(table), copies.pairs(*COPY_KINDS))
+    numbered = np.unique(splits, return_inverse=True)[1] if len(set(splits)) > 1 else None
     with one_thread_each():
-        views = find_views(features, groups, numbered, workers, lenient)
+        views = find_views(table, groups, numbered, workers, lenient)
     return [
         Link("overlapping_view", first, second, fit.describe(), round(fit.agreement.whole, 3), fit.homography)
         for first, second, fit in views

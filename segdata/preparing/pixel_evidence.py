@@ -52,7 +52,7 @@ class PixelEvidence:
         rows = sorted(rows, key=lambda row: (row.summary.fingerprint.digest, row.id))
         ids, summaries = [row.id for row in rows], [row.summary for row in rows]
         # The small copy that views keep serves to tell a real copy from two photos in one frame.
-        load = (lambda place: summaries[place].features.pixels()) if self.views else None
+        load = (lambda place: summaries[place].features.preview) if self.views else None
         found = find_links((summary._replace(edges=None) for summary in summaries), workers, lenient=True, load=load)
         if not self.edges:
             return PixelLinks(ids, ids, found.pairs(), self._searched())

@@ -2,5 +2,5 @@
 
 `features` describes each picture by SIFT points. `index` finds each point's nearest in other pictures, `voting`
 turns those matches into candidate pairs, `fitting` gives each a homography, and `alignment` checks it on the pixels.
-`search` runs these steps. All of them need OpenCV, so import them only where they are used.
+`search` runs these steps. All but `points` need OpenCV, so import them only where they are used.
 """

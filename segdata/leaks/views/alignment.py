@@ -8,8 +8,9 @@ import numpy as np
 
 from segdata.leaks.agreement import Agreement, agreement
 from segdata.leaks.outlines import MOST_ZOOM, shared_areas
-from segdata.leaks.views.features import Features
+from segdata.leaks.views.features import mirror
 from segdata.leaks.views.fitting import MANY_MATCHES, Fit, fits
+from segdata.leaks.views.points import Features
 
 # The shared part is compared at about this side, and not at all if it has less than the least.
 _COMPARED_SIDE, _LEAST_SIDE = 128, 20
@@ -26,6 +27,10 @@ class Alignment(NamedTuple):
     agreement: Agreement
 
     @property
+    def mirrored(self) -> bool:
+        return bool(np.linalg.det(self.homography) < 0)
+
+    @property
     def upright(self) -> bool:
         """Whether it has no turn and no tilt, as between two prints of one logo."""
         (wide, lean, _), (slope, high, _), (tilt_across, tilt_down, _) = np.abs(self.homography)
@@ -40,12 +45,12 @@ class Alignment(NamedTuple):
         """How much the two share, and whether one is mirrored."""
         first, second = shared_areas(self.homography)
         shares = f"{first:.0%} of the first is {second:.0%} of the second"
-        return f"{shares}, mirrored" if np.linalg.det(self.homography) < 0 else shares
+        return f"{shares}, mirrored" if self.mirrored else shares
 
 
 def alignments(first: Features, second: Features, mirrored: bool) -> Iterator[Alignment]:
     """The ways in which two pictures fit together, likeliest first, each with how well the pixels then agree."""
-    for fit in fits(second.mirrored() if mirrored else second, first):
+    for fit in fits(mirror(second) if mirrored else second, first):
         ours, theirs = first.pixels(), second.pixels()
         in_pixels = fit.homography @ _MIRROR if mirrored else fit.homography
         homography = _to_unit(ours.shape) @ in_pixels @ np.linalg.inv(_to_unit(theirs.shape))

@@ -1,40 +1,19 @@
-"""What the search keeps of a picture: its strongest SIFT points, and a small grey copy to check matches on."""
+"""Describing a picture by its strongest SIFT points."""
 
 import math
-from typing import NamedTuple
 
 import cv2
 import numpy as np
 from scipy.fft import dct
 
 from segdata.leaks.pixels import Grey
+from segdata.leaks.views.points import Features
 
 POINTS = 600
 # Pictures are brought to the area of a square whose side lies between these. Larger ones gave no more pairs.
 LEAST_SIDE, WORKING_SIDE = 128, 320
 _MOST_ENLARGED = 2
 _THINNEST = 16
-
-
-class Features(NamedTuple):
-    """One row for each point, in the pixels of `preview`.
-
-    Positions are complex, x + iy, and a frame is a point's size times e^(i angle). Turning and zooming a picture
-    then multiplies both by one complex number, and mirroring it conjugates them.
-    """
-
-    positions: np.ndarray
-    frames: np.ndarray
-    descriptors: np.ndarray
-    # A JPEG, which takes a quarter of the memory of its pixels.
-    preview: np.ndarray
-
-    def pixels(self) -> np.ndarray:
-        return np.asarray(cv2.imdecode(self.preview, cv2.IMREAD_GRAYSCALE))
-
-    def mirrored(self) -> "Features":
-        """The points of the picture mirrored about y = 0. The preview stays as it is."""
-        return Features(self.positions.conj(), self.frames.conj(), self.descriptors * MIRROR_SIGNS, self.preview)
 
 
 def describe(grey: Grey) -> Features:
@@ -52,8 +31,14 @@ def describe(grey: Grey) -> Features:
         positions=(x + 1j * y).astype(np.complex64)[order],
         frames=(size * np.exp(1j * np.radians(angle))).astype(np.complex64)[order],
         descriptors=_shortened(histograms)[order],
-        preview=cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, 85])[1],
+        preview=cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, 85])[1].tobytes(),
     )
+
+
+def mirror(features: Features) -> Features:
+    """The points of the picture mirrored about y = 0. The preview stays as it is."""
+    positions, frames, descriptors, preview = features
+    return Features(positions.conj(), frames.conj(), descriptors * MIRROR_SIGNS, preview)
 
 
 def _working_copy(grey: Grey) -> np.ndarray:

@@ -1,7 +1,9 @@
 """Finding the pairs of pictures that show the same surface."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -10,15 +12,19 @@ from segdata.common.workers import Workers, progress
 from segdata.leaks.outlines import shared_areas
 from segdata.leaks.stamps import among_false_pairs, in_false_pairs
 from segdata.leaks.views.alignment import Alignment, alignments
-from segdata.leaks.views.features import Features
 from segdata.leaks.views.index import nearest_points
-from segdata.leaks.views.voting import Points, count_votes
+from segdata.leaks.views.points import Features, FeatureTable
+from segdata.leaks.views.voting import count_votes
 
-_TREES = 3
+_TREES = 4
 # As a share of a picture.
 _LARGEST_LOGO = 0.2
 # Each picture is tried with its likeliest few partners, and with more of those that have more than chance votes.
 _ALWAYS_TRIED, _MOST_TRIED, _MANY_VOTES = 2, 12, 3
+_FEW_PARTNERS = 4
+
+# Two places, the earlier first, and whether one picture is mirrored.
+Candidate = tuple[int, int, bool]
 
 
 class View(NamedTuple):
@@ -30,54 +36,64 @@ class View(NamedTuple):
 
 
 def find_views(
-    features: Sequence[Features], copies: np.ndarray, splits: np.ndarray | None, workers: Workers, lenient: bool
+    table: FeatureTable, copies: np.ndarray, splits: np.ndarray | None, workers: Workers, lenient: bool
 ) -> list[View]:
     """The overlapping pairs, sorted.
 
     `copies` numbers the groups of copies, within which nothing is sought. `splits` numbers each picture's split:
     partners in other splits are then sought on their own, so that a crowd of near ones cannot hide them.
     """
-    if sum(len(each.positions) > 0 for each in features) < 2:
+    if not len(table.pictures):
         return []
-    candidates = sorted(set(_candidates(features, copies, splits, workers)))
-    pairs = ((features[first], features[second], mirrored) for first, second, mirrored in candidates)
-    outcomes = workers.map(partial(_try_pair, lenient), pairs, "Aligning likely pairs", len(candidates), chunk=16)
     views: dict[tuple[int, int], View] = {}
     false: list[View] = []
-    for (first, second, _), (convincing, alignment) in zip(candidates, outcomes, strict=True):
-        if alignment and convincing:
-            # A symmetric pair can fit with and without a mirror. The plain fit comes first, and stays.
-            views.setdefault((first, second), View(first, second, alignment))
-        elif alignment:
-            false.append(View(first, second, alignment))
-    return _without_stamps(list(views.values()), false, len(features))
+
+    def try_pairs(candidates: list[Candidate]) -> None:
+        pairs = ((table[first], table[second], mirrored) for first, second, mirrored in candidates)
+        outcomes = workers.map(partial(_try_pair, lenient), pairs, "Aligning likely pairs", len(candidates), chunk=16)
+        for (first, second, _), (convincing, alignment) in zip(candidates, outcomes, strict=True):
+            if alignment and convincing:
+                # A symmetric pair can fit with and without a mirror. The plain fit comes first, and stays.
+                views.setdefault((first, second), View(first, second, alignment))
+            elif alignment:
+                false.append(View(first, second, alignment))
+
+    voted = set(_by_votes(table, copies, splits, workers))
+    try_pairs(sorted(voted))
+    further = set(_by_shared_partner(views.values())) - voted
+    try_pairs([pair for pair in sorted(further) if copies[pair[0]] != copies[pair[1]]])
+    return _without_stamps([views[pair] for pair in sorted(views)], false, len(table))
 
 
-def _candidates(
-    features: Sequence[Features], copies: np.ndarray, splits: np.ndarray | None, workers: Workers
-) -> Iterator[tuple[int, int, bool]]:
-    counts = [len(each.positions) for each in features]
-    points = Points(
-        positions=np.concatenate([each.positions for each in features]),
-        frames=np.concatenate([each.frames for each in features]),
-        pictures=np.repeat(np.arange(len(features), dtype=np.int32), counts),
-        starts=np.cumsum([0, *counts]),
-    )
-    descriptors = np.concatenate([each.descriptors for each in features])
-    groupings = [copies] if splits is None or np.ptp(splits) == 0 else [copies, splits]
-    owners = [np.repeat(grouping.astype(np.int32), counts) for grouping in groupings]
+def _by_votes(
+    table: FeatureTable, copies: np.ndarray, splits: np.ndarray | None, workers: Workers
+) -> Iterator[Candidate]:
+    groupings = [copies] if splits is None else [copies, splits]
+    owners = [grouping.astype(np.int32)[table.pictures] for grouping in groupings]
     # The index is one large array, so it stays on this machine.
     threads = Workers(workers.count)
-    trees = progress(range(_TREES), "Matching points", _TREES)
-    nearest = [nearest_points(descriptors, owners, seed, threads) for seed in trees]
-    for picture in progress(range(len(features)), "Counting votes", len(features)):
-        own = np.s_[:, points.starts[picture] : points.starts[picture + 1]]
-        votes = count_votes(points, picture, np.concatenate([tree[own] for tree in nearest]))
+    seeds = progress(range(_TREES), "Matching points", _TREES)
+    trees = [nearest_points(table.descriptors, owners, seed, threads) for seed in seeds]
+    for picture in progress(range(len(table)), "Counting votes", len(table)):
+        nearest = np.concatenate([tree[:, table.points_of(picture)] for tree in trees])
+        votes = count_votes(table, picture, nearest)
         partners = _worth_trying(votes)
-        if len(groupings) > 1:
-            partners += _worth_trying(votes[groupings[1][votes[:, 0]] != groupings[1][picture]])
+        if splits is not None:
+            partners += _worth_trying(votes[splits[votes[:, 0]] != splits[picture]])
         for other, mirrored in partners:
             yield min(picture, other), max(picture, other), bool(mirrored)
+
+
+def _by_shared_partner(views: Iterable[View]) -> Iterator[Candidate]:
+    """Two pictures that overlap a third may overlap each other, with too few votes to show in a large dataset."""
+    partners = defaultdict(list)
+    for first, second, alignment in views:
+        partners[first].append((second, alignment.mirrored))
+        partners[second].append((first, alignment.mirrored))
+    for found in partners.values():
+        if len(found) <= _FEW_PARTNERS:
+            for (one, one_mirrored), (other, other_mirrored) in combinations(sorted(found), 2):
+                yield one, other, one_mirrored != other_mirrored
 
 
 def _worth_trying(votes: np.ndarray) -> list[list[int]]:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from segdata.leaks.views.index import NONE
+from segdata.leaks.views.points import FeatureTable
 
 # Each match is tried with this many of the next ones.
 _WINDOW = 6
@@ -16,15 +17,6 @@ _FRAME_TOLERANCE = 0.35
 _POSITION_TOLERANCE = 0.3
 # SIFT puts several points on one spot, and they would always agree.
 _LEAST_DISTANCE = 4
-
-
-class Points(NamedTuple):
-    """The points of all pictures in a row. Those of picture n run from `starts[n]` to `starts[n + 1]`."""
-
-    positions: np.ndarray
-    frames: np.ndarray
-    pictures: np.ndarray
-    starts: np.ndarray
 
 
 class Matches(NamedTuple):
@@ -46,14 +38,14 @@ class Matches(NamedTuple):
         )
 
 
-def count_votes(points: Points, picture: int, nearest: np.ndarray) -> np.ndarray:
+def count_votes(points: FeatureTable, picture: int, nearest: np.ndarray) -> np.ndarray:
     """Rows of (other picture, mirrored, votes) for one picture, most votes first.
 
     `nearest` has a row from each search: the neighbours of its points, as `index.nearest_points` gives them.
     """
     found = np.sort(nearest.T, axis=1)
     is_new = np.diff(found, axis=1, prepend=NONE) != 0
-    own = points.starts[picture] + np.nonzero(is_new)[0]
+    own = points.points_of(picture).start + np.nonzero(is_new)[0]
     neighbours, mirrored = np.divmod(found[is_new], 2)
     ballots = 2 * points.pictures[neighbours] + mirrored
     order = np.argsort(ballots, kind="stable")
