@@ -63,7 +63,7 @@ def masks_by_id(
         pictures = (entry for entry in predictions.files if is_mask_file(entry.suffix))
         theirs = [id_in(entry, prediction_pattern or PLAIN) for entry in pictures]
         shares_folder = bool(found.passed_over) and predictions.paths == sources.paths
-        found.pattern = own_pattern(files, set(filter(None, theirs)), strip=shares_folder)
+        found.pattern = _own_pattern(files, set(filter(None, theirs)), strip=shares_folder)
         found.pattern_was_found = found.pattern != PLAIN
     by_id = defaultdict(list)
     for file in files:
@@ -123,8 +123,11 @@ def find_by_id(
     return found
 
 
-def own_pattern(files: Sequence[Placed], other_stems: set[str], strip: bool = False) -> str:
-    """The affix to take off these files' stems, so that the other side's stems hold what is left."""
+def _own_pattern(files: Sequence[Placed], other_stems: set[str], strip: bool = False) -> str:
+    """The affix to take off these files' stems, so that the other side's stems hold what is left.
+
+    `strip` is for one folder that holds both sides, where the stems are bound to be the other side's too.
+    """
     stems = {file.entry.stem for file in files}
     if not strip and stems & other_stems:
         return PLAIN
@@ -142,32 +145,41 @@ def own_pattern(files: Sequence[Placed], other_stems: set[str], strip: bool = Fa
 
 
 def _found_pattern(files: Sequence[Placed], ids: Collection[str], option: str) -> str | None:
-    stems = {file.entry.stem for file in files}
-    wanted = set(ids)
+    """The pattern by which these files are the predictions for the ids, or None if none fits."""
+    stems, wanted = {file.entry.stem for file in files}, set(ids)
     if wanted <= stems and len({file.pattern for file in files}) <= 1:
         return PLAIN
-    held = {p: {id_in_stem(stem, p) for stem in stems} for p in sorted(patterns_holding(stems, wanted))}
-    complete = [pattern for pattern, names in held.items() if wanted <= names]
+    # What each candidate takes the stems for. None stands for a stem that does not fit it.
+    ids_by_pattern = {
+        pattern: {id_in_stem(stem, pattern) for stem in stems} for pattern in sorted(patterns_holding(stems, wanted))
+    }
+    complete = [pattern for pattern, found in ids_by_pattern.items() if wanted <= found]
     if len(complete) > 1:
-        complete = [pattern for pattern in complete if not _are_photos(files, pattern, wanted)] or complete
-    of_predictions = [pattern for pattern in complete if pattern_role(pattern) == "prediction"]
-    if PLAIN in complete:
-        complete = [PLAIN, *of_predictions]
-    elif of_predictions:
-        complete = of_predictions
-    elif len(complete) > 1 and all(pattern_role(pattern) == "mask" for pattern in complete):
-        ranks = {file.pattern: precedence(file) for file in files if file.pattern in complete}
-        complete = [pattern for pattern in ranks if ranks[pattern] == min(ranks.values())] or complete
+        complete = _likeliest(complete, files, wanted)
     if len(complete) > 1:
         choices = " or ".join(f"{option} '{pattern}'" for pattern in complete[:5])
         raise UsageError(f"Each id has several files among the predictions. Choose with {choices}.")
     if complete:
         return complete[0]
-    if PLAIN in held:
+    if PLAIN in ids_by_pattern:
         return PLAIN
     # Some predictions are missing. An affix that all the files share lets the error name just those.
-    shared = [pattern for pattern, names in held.items() if None not in names]
-    return max(shared, key=lambda pattern: len(held[pattern] & wanted), default=None)
+    shared = [pattern for pattern, found in ids_by_pattern.items() if None not in found]
+    return max(shared, key=lambda pattern: len(ids_by_pattern[pattern] & wanted), default=None)
+
+
+def _likeliest(patterns: list[str], files: Sequence[Placed], ids: set[str]) -> list[str]:
+    """Of several patterns that each give every id a file, those that may be the predictions'."""
+    patterns = [pattern for pattern in patterns if not _are_photos(files, pattern, ids)] or patterns
+    named_predictions = [pattern for pattern in patterns if pattern_role(pattern) == "prediction"]
+    if PLAIN in patterns:
+        return [PLAIN, *named_predictions]
+    if named_predictions:
+        return named_predictions
+    if all(pattern_role(pattern) == "mask" for pattern in patterns):  # the same labels in several forms
+        ranks = {file.pattern: precedence(file) for file in files if file.pattern in patterns}
+        return [pattern for pattern in ranks if ranks[pattern] == min(ranks.values())] or patterns
+    return patterns
 
 
 def _could_be_predictions(series: Sequence[Placed]) -> bool:

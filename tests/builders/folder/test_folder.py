@@ -221,6 +221,7 @@ def class_pixels(name, index):
     return [sum(int((np.asarray(row["mask"]) == index).sum()) for row in rows) for rows in segdata.load(name).values()]
 
 
+@pytest.mark.slow
 def test_the_real_uav75_has_its_known_rows_and_pixels(real_data, tmp_path):
     (tmp_path / "classes.csv").write_text(table(background=0, planking=204, crack=255))
     segdata.prepare("folder", source=real_data / "uav75", name="one", foreground=255)

@@ -39,8 +39,11 @@ def stored(config=None):
     return [row | {"split": split} for split, rows in data.items() for row in rows.data.to_pylist()]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("zoom", "least_linked", "least_together"), [(2, 0.9, 0.98), (1, 0.75, 0.95)])
-def test_real_neighbours_are_found_and_kept_together(real_data, hub, zoom, least_linked, least_together):
+def test_real_neighbours_are_found_and_kept_together(real_data, hub, monkeypatch, zoom, least_linked, least_together):
+    # As the whole benchmark, which is split by its edges alone.
+    monkeypatch.setattr("segdata.builders.parkseg12k.configs.ROWS", {"train": 806, "test": 90})
     pieces = naip_pieces(real_data, zoom)
     rows = [(rgb, nir, png(np.eye(64 * zoom, dtype=np.uint8) * 255)) for _, rgb, nir in pieces]
     hub.repos["UTEL-UIUC/parkseg12k"] = {TRAIN: hub_parquet(rows[:806]), TEST: hub_parquet(rows[806:])}
@@ -67,7 +70,7 @@ def test_real_neighbours_are_found_and_kept_together(real_data, hub, zoom, least
     assert min(sizes[area] for area, split in zip(areas, splits, strict=True) if split != "train") >= 8
     assert len(set(data["test"]["area"])) >= 2 and abs(len(data["test"]) - 896 * 400 / 12_617) < 8
     notes = " ".join(result["configs"]["area_disjoint"]["notes"])
-    assert "edges match" in notes and "Near-matches" in notes and "weaker than city-disjoint" in notes
+    assert "matching edges" in notes and "Near-matches" in notes and "weaker than city-disjoint" in notes
 
 
 def test_the_split_does_not_depend_on_the_order_of_nameless_rows(tmp_path):
