@@ -158,7 +158,7 @@ def _not_searched(subjects: Sequence[Subject], views: bool | None, edges: bool) 
     elif not can_search_views():
         reasons["overlapping_view"] = f"to find crops, zooms and other viewpoints, {_GET_OPENCV}"
     elif views is None and total > MOST_FOR_VIEWS:
-        reasons["overlapping_view"] = f"past {MOST_FOR_VIEWS:,} images it needs --views, and 0.12 MB of memory an image"
+        reasons["overlapping_view"] = f"past {MOST_FOR_VIEWS:,} images it needs --views, and 0.15 MB of memory an image"
     if total > MOST_TILES:
         if edges:
             raise UsageError(f"Edges are matched for at most {MOST_TILES:,} tiles, not {total:,}.")

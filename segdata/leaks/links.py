@@ -20,7 +20,7 @@ from segdata.leaks.views.points import Features, FeatureTable
 COPY_KINDS = ("identical", "same_picture")
 # Changes whenever the same pictures would give other overlapping views.
 VIEWS_RECIPE = "sift-v1"
-# Views take about 0.12 MB of memory a picture.
+# Views take about 0.15 MB of memory a picture.
 MOST_FOR_VIEWS = 50_000
 # A split asks this much less similarity of copies than an audit does, as a false link costs it little.
 _SPLIT_MARGIN = 0.1
