@@ -78,7 +78,7 @@ def _own_parameters(function: Callable[..., Any]) -> Iterator[inspect.Parameter]
         kind = _typed_as(hint)
         if typing.get_origin(kind) is list and is_argument and ONE_ARGUMENT in marks:
             kind = typing.get_args(kind)[0]
-        annotation = Annotated[kind, _settings(kind, default)]  # type: ignore[valid-type]
+        annotation = _annotation(kind, default)
         position = inspect.Parameter.POSITIONAL_ONLY if is_argument else _KEYWORD
         yield inspect.Parameter(name, position, default=default, annotation=annotation)
 
@@ -88,16 +88,17 @@ def _declared_parameters(title: str, options: type) -> Iterator[inspect.Paramete
         declaration = declared(options)[field.name]
         kind = _declared_type(declaration, option_types(options)[field.name])
         described = Parameter(help=declaration.help, group=title, show_default=False)
-        marks = [_settings(kind, field.default), described]
+        marks = [described]
         if declaration.parse is not None:
             marks.append(Parameter(converter=_converter(declaration.parse)))
-        yield inspect.Parameter(field.name, _KEYWORD, default=field.default, annotation=Annotated[kind, *marks])
+        annotation = _annotation(kind, field.default, *marks)
+        yield inspect.Parameter(field.name, _KEYWORD, default=field.default, annotation=annotation)
 
 
 def _declared_type(declaration: Declaration, hint: Any) -> Any:
     if declaration.choices:
         return Literal[declaration.choices]
-    return str if declaration.parse is not None else _typed_as(hint)
+    return Any if declaration.parse is not None else _typed_as(hint)
 
 
 def _converter(parse: Callable[[str], Any]) -> Callable[[Any, Sequence[Any]], Any]:
@@ -116,6 +117,11 @@ def _typed_as(hint: Any) -> Any:
     if typing.get_origin(first) is Annotated:
         return _typed_as(first)
     return str if first is Any or typing.get_origin(first) is os.PathLike else first
+
+
+def _annotation(kind: Any, default: Any, *marks: Parameter) -> Any:
+    """It must fit the default too: once anything has imported pydantic, cyclopts checks every value against it."""
+    return Annotated[kind | None if default is None else kind, _settings(kind, default), *marks]
 
 
 def _settings(kind: Any, default: Any) -> Parameter:
