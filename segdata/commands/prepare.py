@@ -149,9 +149,12 @@ def render(result: PrepareResult) -> str:
             [split, whole(held["rows"]), whole(held["photos"]), whole(held["masks"]), percent(held["foreground_share"])]
             for split, held in summary["splits"].items()
         ]
+        header = ["Split", "Rows", "Photos", "Masks", "Foreground (%)"]
+        if all(held["foreground_share"] is None for held in summary["splits"].values()):
+            header, rows = header[:-1], [row[:-1] for row in rows]
         remarks = [remark for remark in summary["caveats"] + summary["notes"] if remark not in said]
         said += remarks
-        table = Table(["Split", "Rows", "Photos", "Masks", "Foreground (%)"], rows, remarks)
+        table = Table(header, rows, remarks)
         label = "" if config == "default" else f"{config}: "
         argument = "" if config == default else f', "{config}"'
         state = "" if summary["complete"] else "  (INCOMPLETE: not the whole benchmark)"
