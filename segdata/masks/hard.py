@@ -162,6 +162,11 @@ def _refusal(values: np.ndarray, background: MaskValue, prefix: str, can_ignore:
             f"holds {shown}, and neither is the background (0 or black unless given). "
             f"Say which one is with `{prefix}background`{unlabelled}."
         )
+    if not are_whole and (values.min() < 0 or values.max() > 1):
+        return DataError(
+            f"holds fractions from {values.min():g} to {values.max():g}. Apply a sigmoid to logits, or divide by the "
+            f"full scale, and then give `{prefix}threshold`."
+        )
     advice = []
     if values.ndim == 2:
         advice.append(f"`{prefix}threshold` for probabilities, soft edges or JPEG")

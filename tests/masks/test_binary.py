@@ -127,6 +127,7 @@ def test_every_form_of_a_probability_has_the_same_levels(mask):
 @pytest.mark.parametrize(
     ("mask", "options", "words"),
     [
+        (TRUTH * 6.0 - 2.5, {}, "sigmoid"),
         (TRUTH * 6.0 - 3, {"threshold": 0.5}, "sigmoid"),
         (np.where(TRUTH, np.inf, 0), {}, "infinite"),
         (SOFT.astype(np.int64), {"threshold": 0.5}, "full scale is not known"),
