@@ -138,3 +138,27 @@ def test_readings_that_were_not_asked_for_are_reported():
     result = metric.compute(predictions=[TRUTH | COLLAR, np.full(TRUTH.shape, np.nan)], references=references)
     assert result["miou"] == 0.5
     assert "255 is ignored in 1" in result["caveats"][0] and "all NaN" in result["caveats"][1]
+
+
+@pytest.mark.filterwarnings("ignore::segdata.SegdataWarning")
+def test_pixels_that_prepare_ignored_are_honoured_with_no_option(tmp_path):
+    files = {}
+    for number, (split, values) in enumerate([("train", WHITE), ("val", WHITE), ("val", BLANK)]):
+        photo = np.random.default_rng(number).integers(0, 256, (*TRUTH.shape, 3), np.uint8)
+        files[f"source/{split}/image/{number}.png"] = image_bytes(photo)
+        files[f"source/{split}/mask/{number}.png"] = image_bytes(np.where(COLLAR, 128, values))
+        files[f"predictions/{number}.png"] = image_bytes(np.where(COLLAR, 255, values))
+    write_tree(tmp_path, files)
+    segdata.prepare("lcsd", source=tmp_path / "source", name="mine", ignore_index=128)
+    assert segdata.score(tmp_path / "predictions", "mine")["miou"] == 1
+
+    rows, predictions = segdata.load("mine", split="test"), [TRUTH | COLLAR, COLLAR]
+    arrays = [np.asarray(mask) for mask in rows["mask"]]
+    assert np.unique(arrays[1]).tolist() == [0, 255]
+    path = segdata.metric_path("cracknex_eval")
+    assert evaluate.load(path).compute(predictions=predictions, references=rows["mask"])["miou"] == 1
+    assert evaluate.load(path).compute(predictions=predictions, rows=rows)["miou"] == 1
+    assert evaluate.load(path, dataset="mine").compute(predictions=predictions, references=arrays)["miou"] == 1
+    with pytest.raises(DataError, match="ignore_index"):
+        evaluate.load(path).compute(predictions=predictions, references=arrays)
+    assert evaluate.load(path, ignore_index=255).compute(predictions=predictions, references=arrays)["miou"] == 1
