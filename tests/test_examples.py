@@ -16,5 +16,5 @@ def test_the_few_shot_example_prints_its_table_for_the_real_lcsd(real_data):
 def test_the_unsupervised_example_finds_the_shapes(tmp_path):
     segdata.prepare("imagenet_s", source=ImagenetS.standin(tmp_path).source, name="shapes")
     table = python(ROOT / "examples/unsupervised_imagenet_s.py", "shapes").stdout
-    assert float(table.splitlines()[2].split("|")[2]) > 50
+    assert float(table.splitlines()[2].split("|")[2].split()[0]) > 50
     assert set(json.loads(Path("match.json").read_text()).values()) >= {0, 1, 2, 3, 4, 5}

@@ -4,7 +4,7 @@ A pair takes one call, since threads lose more in handing over the GIL between s
 """
 
 import numpy as np
-from numba import int32, int64, uint64
+from numba import int64, uint64
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from segdata.common.compiling import step
@@ -104,9 +104,9 @@ def _filled_cells(table: np.ndarray, reference_ids: np.ndarray, prediction_ids: 
     depth = table.shape[1] // len(prediction_ids)
     filled = np.zeros(len(table), np.int64)
     for row in range(len(table)):
-        cells, count = table[row], int32(0)
+        cells, count = table[row], 0
         for cell in range(len(cells)):
-            count = int32(count + (cells[cell] > 0))
+            count += cells[cell] > 0
         filled[row] = count
     keys = (prediction_ids.reshape(-1, 1) << 2 | np.arange(depth)).ravel()
     # One spare row lets every cell be written without a test, and an empty one be overwritten by the next.
