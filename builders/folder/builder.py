@@ -19,11 +19,11 @@ from segdata.geo.grid import may_be_placed
 from segdata.geo.rasters import open_raster
 from segdata.maps.scenes import open_scene
 from segdata.masks.classes import ClassRule
+from segdata.options import flag
 from segdata.preparing.builder import PAIR_FEATURES, Builder
 from segdata.preparing.exporting import export_pairs
 from segdata.preparing.pairing import read_pairs
 from segdata.preparing.plan import Config, Job, Plan, Regrouping, RowFacts
-from segdata.preparing.recipes import recipe_with
 from segdata.preparing.samples import PairConverter, Sample
 from segdata.preparing.splitting import Origins, with_splits
 from segdata.preparing.tiles.cutting import Cutter
@@ -38,7 +38,9 @@ LAYOUTS = (
     "Give a folder or an archive with photos and masks: images/ beside masks/, a.jpg beside a_mask.png, or the "
     "layout of VOC, Cityscapes or ADE20K."
 )
-_READING_OPTIONS = ("threshold", "background", "foreground", "ignore_index", "palette", "orientation")
+# It names no option. A signature has a digest of the masks as they were read, so the same rows compare however their
+# files stored them, as an export's do with its source's.
+_RECIPE = "folder-1"
 
 
 class Folder(Builder):
@@ -106,10 +108,12 @@ def _config(job: Job, pairs: Sequence[Pair], meaning: Meaning, notes: list[str])
     if len(splits) > 1 and not any(_has_labels(pair, meaning) for pair in pairs if pair.split == splits[-1]):
         notes.append(f"Every pixel of {splits.pop()} is ignored, so {splits[-1]} is the split that is scored.")
     scored, training = splits[-1], splits[0]
-    reading = {name: getattr(options, name) for name in _READING_OPTIONS} | options.tile_options_given()
+    reading = {"orientation": options.orientation, "palette": options.palette} | options.tile_options_given()
+    if given := [f"{flag(name)} {value}" for name, value in reading.items() if value is not None]:
+        notes.append(f"The files were read with {' '.join(given)}.")
     return Config(
         name="default",
-        recipe=recipe_with("folder-1", **reading),
+        recipe=_RECIPE,
         scoring=Scoring(
             "binary_eval" if labels.is_binary else "semantic_eval",
             scored,
@@ -185,14 +189,23 @@ def _check_reading(meaning: Meaning, job: Job, rows: list[RowFacts]) -> None:
     labels, report = meaning.labels, job.report
     present = {index for row in rows for index in row.class_pixels}
     scored = [labels.names[index] for index in present if index != labels.ignore_index]
+    kinds = {finding.kind for finding in report.findings}
+    are_classes = isinstance(meaning.rule, ClassRule)
+    if are_classes and "bad mask" in kinds:
+        if labels.values == tuple(range(len(labels))):
+            advice = (
+                "If their ids start at 1 or skip numbers, give --labels with a file that has the line name,value and "
+                "then a line for each class, such as my class,1. The line ignore,0 says that 0 is unlabelled."
+            )
+            report.warning("mask values", "The masks", f"were read as the ids 0 to {len(labels) - 1}. {advice}")
     # Black and white masks that are read as ids, with 255 ignored, would leave nothing to tell apart.
-    if isinstance(meaning.rule, ClassRule) and labels.ignore_index in present and len(scored) <= 1:
+    elif are_classes and labels.ignore_index in present and len(scored) <= 1:
         left = f"no class but {scored[0]!r}" if scored else "no class"
         advice = "Check --labels and --ignore-index, or give --foreground for one class."
         report.error("mask values", "The masks", f"have {left} once the ignored values are left out. {advice}")
     # A rare class may have escaped the first look, and the binary rule's own advice knows nothing of classes.
     is_guess = labels.is_binary and job.options.labels is None and job.options.num_classes is None
-    if is_guess and any(finding.kind in ("bad mask", "mask values") for finding in report.findings):
+    if is_guess and kinds & {"bad mask", "mask values"}:
         advice = "If they hold several classes, give --labels or --num-classes."
         report.warning("mask values", "The masks", f"were read as one class against the background. {advice}")
 

@@ -1,5 +1,6 @@
 """What a folder's masks mean: by the options, by a file of labels beside them, or by their values."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -31,9 +32,12 @@ from segdata.preparing.tiles.cutting import burning_of, vector_files
 EXPORTED_LABELS = "segdata-labels.json"
 # As labelme, CVAT, Roboflow and CamVid's copies name their lists of classes.
 _LABEL_FILES = ("class_names.txt", "labelmap.txt", "_classes.csv", "class_dict.csv")
+_LIKE_A_LABEL_FILE = re.compile(r"(class|label|id2label).*\.(txt|csv|tsv|json)", re.IGNORECASE)
 # If this many masks of each split are binary, the rest are not read twice. One that differs is refused later.
 _FIRST_LOOK = 64
 _CLASSES_SHOWN = 6
+# Some papers score a class of such a name, and some ignore it. "class 0" is the first of classes without names.
+_MAYBE_UNLABELLED = ("void", "unlabeled", "unlabelled", "undefined", "unknown", "nodata", "no data", "class 0")
 
 
 class Meaning(NamedTuple):
@@ -49,7 +53,8 @@ def choose_meaning(job: Job, pairs: Sequence[Pair]) -> Meaning:
     options: Options = job.options
     exported = exported_labels(job)
     if exported is not None and options.labels is None and options.num_classes is None and not _cuts(options):
-        return Meaning(exported, _rule_of_indices(exported, options), Burning(), _describe(exported, "the export"))
+        note = _describe(_as_indices(exported), "the export")
+        return Meaning(exported, _rule_of_indices(exported, options), Burning(), note)
     labels, source = _stated_labels(job, pairs)
     burning = burning_of(pairs, options.label_field, labels, job.report)
     if labels is not None and not labels.is_binary and _cuts(options):
@@ -83,7 +88,19 @@ def _by_values(job: Job, pairs: Sequence[Pair], labels: Labels | None, burning: 
     if has_one_class_a_split(survey):
         remark = "Each split writes it with a value of its own. If those are different classes, give --labels."
         return _binary(labels, options.rule(), burning, remark)
-    return _of_classes(infer_classes(survey, options.ignore_index), "the masks' own values", options, burning, pairs)
+    meaning = _of_classes(infer_classes(survey, options.ignore_index), "the masks' own values", options, burning, pairs)
+    return meaning._replace(note=meaning.note + _naming_advice(meaning.labels, survey, job.sources.files))
+
+
+def _naming_advice(labels: Labels, survey: Survey, entries: Sequence[Entry]) -> str:
+    """For classes that were only counted. Other lists than `_LABEL_FILES` may be of images, or lack the background."""
+    advice = ""
+    if unused := [index for index in labels.scored if index not in survey.stored]:
+        advice += f" No mask holds {len(unused):,} of these ids: to leave them out, list the others in --labels."
+    for entry in entries:
+        if _LIKE_A_LABEL_FILE.fullmatch(entry.name):
+            return f"{advice} {entry.name} was not read: if it lists the classes, give it as --labels."
+    return advice
 
 
 def _some_of_each_split(pairs: Sequence[Pair]) -> list[Pair]:
@@ -189,17 +206,28 @@ def _of_classes(labels: Labels, source: str, options: Options, burning: Burning,
     if not labels.are_colours and max(labels.values) < IGNORED and not labels.ignore_unlisted:  # type: ignore[operator]
         labels = labels.ignoring(IGNORED)
     rule = ClassRule(labels, options.palette, options.ignore_index, bool(options.eight_bit))
-    note = _describe(rule.labels, source)
-    if rule.labels.names[0] == Labels.numbered(1).names[0] and labels.background is None and 0 in rule.labels.scored:
-        note += " Id 0 is scored as a class: if it marks unlabelled pixels, give --ignore-index 0."
-    return Meaning(rule.labels, rule, burning, note)
+    return Meaning(rule.labels, rule, burning, _describe(rule.labels, source) + _ignoring_advice(rule.labels))
+
+
+def _ignoring_advice(labels: Labels) -> str:
+    """About the first scored class that may stand for unlabelled pixels."""
+    for index in labels.scored:
+        name = labels.names[index]
+        if index != labels.background and name.strip("_").casefold() in _MAYBE_UNLABELLED:
+            id_ = index if labels.are_colours else labels.values[index]
+            shown = repr(name) if labels.has_names else f"Id {id_}"
+            return f" {shown} is scored as a class: if it marks unlabelled pixels, give --ignore-index {id_}."
+    return ""
 
 
 def _rule_of_indices(labels: Labels, options: Options) -> BinaryRule | ClassRule:
     if labels.is_binary:
         return BinaryRule(ignore_index=labels.ignore_index)
-    indices = Labels(labels.names, ignored=[labels.ignore_index], ignore_index=labels.ignore_index)
-    return ClassRule(indices, options.palette, options.ignore_index, eight_bit=True)
+    return ClassRule(_as_indices(labels), options.palette, options.ignore_index, eight_bit=True)
+
+
+def _as_indices(labels: Labels) -> Labels:
+    return Labels(labels.names, ignored=[labels.ignore_index], ignore_index=labels.ignore_index)
 
 
 def _describe(labels: Labels, source: str) -> str:
