@@ -15,12 +15,13 @@ from segdata.masks.classes import ClassMask
 from segdata.masks.labels import Labels
 from segdata.masks.reading import Mask
 from segdata.metrics.benchmarks import luss_sums
-from segdata.metrics.benchmarks.luss_matching import fit_matching, new_ids
+from segdata.metrics.benchmarks.luss_matching import fit_matching, misplaced_background, new_ids
 from segdata.metrics.benchmarks.luss_scores import LussScores, scored_counts
 from segdata.metrics.benchmarks.luss_sums import IGNORE
 from segdata.metrics.classes.matching import Matching
 from segdata.metrics.classes.metric import ClassFileOptions, ClassMetric, MatchOptions
-from segdata.metrics.classes.pair_counts import PairCounts, with_new_ids
+from segdata.metrics.classes.mix_ups import hint_at_clusters
+from segdata.metrics.classes.pair_counts import Confusion, PairCounts, with_new_ids
 from segdata.metrics.groups import Pair
 from segdata.metrics.rows import Finished, Row
 from segdata.options import option
@@ -145,6 +146,10 @@ class LussMetric(ClassMetric):
         run = Finished(rows)
         if self.options.match == "fit":
             matching, run.details["match_total"] = fit_matching(counts, classes)
+            run.caveats += misplaced_background(counts)
+        elif self.options.match is None:
+            confusion = Confusion.of([row.counts for row in rows])
+            run.caveats += hint_at_clusters(confusion.where(confusion.reference != IGNORE), background=0)
         self._check_predictions(counts, rows, matching)
         run.system = {"match": matching.source if matching else "none", "supervision": self.options.supervision}
         if matching is not None:

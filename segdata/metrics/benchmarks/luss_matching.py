@@ -42,6 +42,19 @@ def fit_matching(counts: PairCounts, num_classes: int) -> tuple[Matching, int]:
     return Matching("fit", classes), int(together[rows, columns].sum())
 
 
+def misplaced_background(counts: PairCounts) -> list[str]:
+    """A caveat if most pixels of "other" lie in one cluster that is not 0, which the matching cannot mend."""
+    other = counts.where(counts.reference == 0)
+    pixels = np.bincount(other.prediction, other.pixels, 1)
+    cluster = int(pixels.argmax())
+    if cluster == 0 or pixels[cluster] <= pixels.sum() / 2:
+        return []
+    return [
+        f'Most pixels of "other" lie in the cluster {cluster}, but the authors\' matching always takes the id 0 for '
+        f'"other". If that cluster is your background, swap the ids {cluster} and 0 in the predictions.'
+    ]
+
+
 def new_ids(matching: Matching, num_classes: int) -> np.ndarray:
     """The class of each predicted id. Clusters that have none stay apart, above the classes."""
     classes = matching.classes_by_id()

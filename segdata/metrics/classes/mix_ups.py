@@ -50,6 +50,21 @@ def weigh(confusion: Confusion, current: Reading, other: Reading, classes: int) 
     return Evidence(other.accuracy(confusion), fits_closely or log_chance < math.log(_CHANCE))
 
 
+def hint_at_clusters(confusion: Confusion, background: int | None) -> list[str]:
+    """A caveat if nearly every pixel is wrong, and yet the predicted id tells the class. `confusion` is by class."""
+    things = confusion.where(confusion.reference != background)
+    pixels = things.pixels.sum()
+    if pixels < _FEWEST_PIXELS * max(len(things.pixels), 1):
+        return []  # with so few pixels to a cell, even noise can be renumbered to fit
+    right = things.pixels[things.reference == things.prediction].sum() / pixels
+    commonest_classes = _commonest_predictions(Confusion(things.prediction, things.reference, things.pixels))
+    renumbered = commonest_classes.pixels.sum() / pixels
+    one_class_everywhere = np.bincount(things.reference, things.pixels).max() / pixels
+    if right > 0.1 or renumbered < max(0.5, one_class_everywhere + 0.2):
+        return []
+    return ['The predictions follow the classes, but under other ids. If they are clusters, give `match` as "fit".']
+
+
 def _commonest_predictions(confusion: Confusion) -> Confusion:
     """The fullest cell of each id of the references."""
     ranked = confusion.where(np.lexsort((-confusion.pixels, confusion.reference)))

@@ -145,6 +145,7 @@ def test_the_fit_is_the_best_one_however_clusters_are_numbered(load, masks, orde
     again = load(num_classes=3).compute(
         predictions=[np.array([0, *order])[g] for g in guesses], references=truths, match="fit"
     )
+    del found["caveats"]  # which may name a cluster
     assert {key: again[key] for key in found} == found
 
 
@@ -252,3 +253,15 @@ def test_ignoring_all_the_foreground_is_refused(load):
 def test_invalid_pixels_are_ignored_in_a_reference_and_are_other_in_a_prediction(load):
     found = load(num_classes=1).compute(predictions=[[[np.nan, 1, 1]]], references=[[[0, 1, np.nan]]])
     assert found["per_class_iou"] == [1, 1]
+
+
+def test_clusters_that_were_not_matched_or_whose_background_is_not_0_get_a_caveat(load):
+    truth = np.arange(4).repeat(400).reshape(40, 40)
+
+    def caveats(ids, **options):
+        return load(num_classes=3).compute(predictions=[np.array(ids)[truth]], references=[truth], **options)["caveats"]
+
+    assert '`match` as "fit"' in caveats([0, 2, 3, 1])[0]
+    assert "swap the ids 2 and 0" in caveats([2, 0, 3, 1], match="fit")[0]
+    assert caveats([0, 2, 3, 1], match="fit") == caveats([0, 2, 3, 1], match="none") == []
+    assert caveats([0, 1, 2, 3]) == caveats([0, 0, 0, 0]) == []

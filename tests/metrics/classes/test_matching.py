@@ -36,3 +36,10 @@ def test_clusters_that_are_joined_have_no_boundary_between_them(semantic, tmp_pa
     assert semantic([guess], [truth], num_classes=3, match=tmp_path / "m.json", scores="boundary")["boundary_miou"] == 1
     with pytest.raises(segdata.DataError, match=r"matching \(file m.json\) lacks"):
         semantic([guess + 1], [truth], num_classes=3, match=tmp_path / "m.json")
+
+
+def test_real_clusters_that_were_not_matched_get_a_caveat_and_a_real_model_gets_none(real_data):
+    folder = real_data / "semantic/ade20k"
+    options = {"references": folder / "references", "metric": "semantic_eval", "labels": "ade20k", "intervals": False}
+    assert '`match` as "fit"' in segdata.score(folder / "clusters", **options)["caveats"][0]
+    assert segdata.score(folder / "predictions", **options)["caveats"] == []
