@@ -8,7 +8,7 @@ import numpy as np
 from segdata.common.digests import json_digest
 from segdata.errors import DataError, UsageError, listing
 from segdata.masks.class_ids import COLOUR_CODED, COLOUR_OR_ID, INVALID, RGB
-from segdata.masks.class_lookup import IGNORED, as_packed_ids
+from segdata.masks.class_lookup import IGNORED, as_packed_ids, show_id
 from segdata.masks.labels import Labels
 from segdata.masks.logits import reduce_logits
 from segdata.masks.reading import Mask
@@ -144,15 +144,20 @@ class SemanticMetric(ClassMetric):
         if faults := reading.reference_faults(rows, confusion, labels):
             others = f" References with such ids: {len(faults):,}." if len(faults) > 1 else ""
             raise DataError(f"{faults[0]}{self._known().unknown_references_advice(ids)}{others}")
-        scored, ignored = ids[reading.references[ids] >= 0], self.options.ignore_index
+        valid = ids[ids != INVALID]
+        scored, ignored = valid[reading.references[valid] >= 0], valid[reading.references[valid] < 0].tolist()
         if not len(scored):
             raise DataError("Every pixel of the references is ignored. Check `ignore_index` and `labels`.")
-        # One class beside a border of 255 can be real. Otherwise the option has hidden a foreground or a background.
-        is_binary_mask = len(labels) == 2 or scored[0] == 0 or ignored in labels.values
-        if len(scored) == 1 and ignored in ids and is_binary_mask:
+        if self.dataset_labels is not None:  # what it ignores itself was checked when it was prepared
+            ignored = [id_ for id_ in ignored if id_ < len(labels)]
+        if len(scored) > 1 or not ignored:
+            return
+        # One later class beside a border of 255 can be real. Otherwise a foreground or a background is hidden.
+        if len(labels) == 2 or reading.references[scored[0]] == 0 or len(labels.scored) < len(labels):
+            option = "`ignore_index`" if self.options.ignore_index in ignored else "the options that ignore it"
             raise DataError(
-                f"Ignoring {ignored} leaves the references with one class, on which a blank prediction could be "
-                "perfect. Leave `ignore_index` out. Masks of 0 and 255 are read with `num_classes` as 2."
+                f"Ignoring {show_id(ignored[0])} leaves the references with one class, on which a blank prediction "
+                f"could be perfect. Leave {option} out. Masks of two classes are read with `num_classes` as 2 alone."
             )
 
     def _find_matching(self, confusion: Confusion, reading: Reading, labels: Labels) -> Matching | None:
