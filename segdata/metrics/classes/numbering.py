@@ -10,11 +10,16 @@ import numpy as np
 from segdata.errors import DataError, UsageError, listing
 from segdata.masks.class_lookup import UNKNOWN, classes_by_id, looks_like_indices
 from segdata.masks.labels import Labels
-from segdata.metrics.classes.mix_ups import weigh
+from segdata.metrics.classes.mix_ups import Evidence, weigh
 from segdata.metrics.classes.pair_counts import Confusion
 from segdata.metrics.classes.reading import Reading
 
 ID_KINDS = ("index", "stored")
+_SHIFTS = {
+    1: "with 1 added to each predicted id. Add it or, if your model has no class for the references' 0, prepare them "
+    "with `labels` that list only its classes, and have the row ignore,0.",
+    -1: "with 1 taken from each predicted id. Save the argmax as it is, counted from 0.",
+}
 
 
 @dataclass(frozen=True)
@@ -65,21 +70,26 @@ class Numbering:
             if evidence := weigh(confusion, current, reading, len(self.plain_labels)):
                 fits.append((other, evidence))
         if not fits:
-            return []
+            return self._check_shifts(confusion)
         # Where both sides hold the same ids, those are indices only if 255 stands in for the labels' ignored id.
         if 255 in confusion.reference:
             fits.sort(key=lambda fit: fit[0].reference_ids != "index")
         else:
             fits = fits[:1]
         advice = [f"{evidence.accuracy:.1%} are right with {self._changes_to(other)}" for other, evidence in fits]
-        message = (
-            f"The predictions seem to be numbered another way than the references: {current.accuracy(confusion):.1%} "
-            f"of the pixels are right, but{listing(advice)}\n"
-            'If the predictions are as they should be, confirm it with `prediction_ids` as "index".'
-        )
-        if any(evidence.is_certain for _, evidence in fits):
-            raise DataError(message)
-        return [" ".join(message.split())]
+        return _refuse_if_certain(current.accuracy(confusion), advice, [evidence for _, evidence in fits])
+
+    def _check_shifts(self, confusion: Confusion) -> list[str]:
+        """References of indices, as a prepared dataset's are, have no other numbering that would explain a shift."""
+        if self.reference_ids != "index" or self.prediction_ids is not None:
+            return []
+        current = self.reading()
+        for shift, remedy in _SHIFTS.items():
+            shifted = current._replace(predictions=np.roll(current.predictions, -shift))
+            if evidence := weigh(confusion, current, shifted, len(self.plain_labels)):
+                advice = f"{evidence.accuracy:.1%} are right {remedy}"
+                return _refuse_if_certain(current.accuracy(confusion), [advice], [evidence])
+        return []
 
     def unknown_references_advice(self, ids: np.ndarray) -> str:
         """More to say of references that hold an id of no class, where another numbering knows all their `ids`."""
@@ -132,6 +142,18 @@ class Numbering:
         predictions = stored if other.prediction_ids == "stored" else indices
         references = indices if other.reference_ids == "index" else stored
         return f"{' and '.join(options)} (if predictions hold {predictions}, and references {references})."
+
+
+def _refuse_if_certain(accuracy: float, advice: list[str], evidence: list[Evidence]) -> list[str]:
+    """Otherwise the same words are a caveat."""
+    message = (
+        f"The predictions seem to be numbered another way than the references: {accuracy:.1%} of the pixels are "
+        f"right, but{listing(advice)}\n"
+        'If the predictions are as they should be, confirm it with `prediction_ids` as "index".'
+    )
+    if any(each.is_certain for each in evidence):
+        raise DataError(message)
+    return [" ".join(message.split())]
 
 
 def reduced(labels: Labels) -> Labels:

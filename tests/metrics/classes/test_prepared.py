@@ -50,6 +50,21 @@ def test_options_that_describe_the_source_change_nothing(tmp_path, habit):
     assert score(tmp_path, [0, 1, 2, 3, 0], **habit)["per_class_iou"] == [1] * 4
 
 
+def test_predictions_that_leave_out_an_ignored_class_0_are_refused(tmp_path):
+    segdata.prepare("folder", name="mine", source=write_tree(tmp_path / "source", dataset_files(IDS)), ignore_index=0)
+    with pytest.raises(segdata.DataError, match=r"100\.0% are right with 1 added"):
+        score(tmp_path, [0, 1, 2, 3, 0])
+    assert score(tmp_path, IDS)["miou"] == 1
+    assert score(tmp_path, [0, 1, 2, 3, 0], prediction_ids="index")["miou"] == 0
+    assert score(tmp_path, [1] * 5)["caveats"] == []
+
+
+def test_predictions_that_count_from_1_are_refused(tmp_path):
+    prepare(tmp_path, COLOURS)
+    with pytest.raises(segdata.DataError, match=r"100\.0% are right with 1 taken"):
+        score(tmp_path, IDS)
+
+
 def test_a_colour_coded_dataset_takes_colours_or_indices(tmp_path):
     prepare(tmp_path, COLOURS)
     assert score(tmp_path, COLOURS)["per_class_iou"] == score(tmp_path, [0, 1, 2, 3, 0])["per_class_iou"] == [1] * 4
