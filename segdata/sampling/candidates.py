@@ -8,7 +8,7 @@ from segdata.common.digests import json_digest
 from segdata.errors import DataError, UsageError, say
 from segdata.sampling.drawing import Pool, Query
 from segdata.sampling.episode_masks import FOREGROUND
-from segdata.sampling.scenes import hold_out, overlapping_tiles, read_groups, scene_columns, scenes_to_hold_out
+from segdata.sampling.scenes import hold_out, read_groups, scene_columns, scenes_to_avoid, scenes_to_hold_out
 from segdata.sampling.settings import Settings, open_supports, protocols_of
 from segdata.store.reading import Prepared
 
@@ -118,6 +118,11 @@ class Candidates:
         return f"These classes are left out, as they have too few supports for {shots}-shot episodes: {names}."
 
     def none_left(self, targets: Sequence[int], shots: int) -> UsageError:
+        if self.settings.supports_from and all(self.support_class(target) is None for target in targets):
+            return UsageError(
+                f"{self.supports_in.data.name} has none of these episodes' classes, so it cannot give supports. "
+                "Classes are matched by name: prepare it with --labels that name them alike."
+            )
         advice = "Ask for fewer `shots`." if shots > 1 else "Give another dataset's with `supports_from`."
         return UsageError(f"No class has enough supports. {advice} {self.left_out_note(targets, shots)}")
 
@@ -127,10 +132,13 @@ class Candidates:
 
     def _hold_out(self, share: float) -> set[str]:
         self._holdout_scenes, caveat = scenes_to_hold_out(*self.queries_in)
+        self._note(caveat)
+        return hold_out(_ids_with_masks(self.queries_in), self._holdout_scenes, share)
+
+    def _note(self, caveat: str | None) -> None:
         if caveat:
             self.caveats.append(caveat)
             say(caveat)
-        return hold_out(_ids_with_masks(self.queries_in), self._holdout_scenes, share)
 
     def _groups(self) -> tuple[dict[str, str], dict[str, str]]:
         """The groups of the supports and those of the queries, where a support must not be of the query's."""
@@ -140,9 +148,12 @@ class Candidates:
         splits = [self.queries_in.split, self.supports_in.split]
         if self.settings.holdout and not self.settings.other_cities:
             return self._holdout_scenes, self._holdout_scenes
-        groups = self._read_groups(self.data, splits)
-        if self.rule.other_scenes and not groups:
-            groups = overlapping_tiles(self.data, splits)
+        # Training episodes give no score that an overlap could flatter, so they are not worth a search for scenes.
+        if self.rule.other_scenes and not self.settings.other_cities and not self._training:
+            groups, caveat = scenes_to_avoid(self.data, splits)
+            self._note(caveat)
+        else:
+            groups = self._read_groups(self.data, splits)
         return groups, groups
 
     def _read_groups(self, data: Prepared, splits: Collection[str]) -> dict[str, str]:

@@ -28,25 +28,26 @@ def scenes_by_ground(data: Prepared, splits: Iterable[str], adjoining: bool) -> 
     return _scenes([row["id"] for row in rows], np.concatenate(pairs) if adjoining else pairs.overlapping)
 
 
-def scenes_by_pixels(data: Prepared, split: str) -> tuple[dict[str, str], bool]:
+def scenes_by_pixels(data: Prepared, splits: Iterable[str], lenient: bool) -> tuple[dict[str, str], bool]:
     """Copies and overlapping views are one scene. Also gives whether views could be searched, besides copies.
 
-    The search is slow, so its result is kept in the store, under a name that changes with the split's content.
+    With `lenient`, weaker matches count than those that the audit reports.
+    The search is slow, so its result is kept in the store, under a name that changes with the splits' content.
     """
-    held = data.split(split)
-    views = held.photos <= MOST_FOR_VIEWS and can_search_views()
-    name = json_digest([data.config, split]) + json_digest([held.digest, views and VIEWS_RECIPE])
+    splits = sorted(set(splits))
+    count = sum(data.split(split).photos for split in splits)
+    views = count <= MOST_FOR_VIEWS and can_search_views()
+    content = [data.split(split).digest for split in splits]
+    name = json_digest([data.config, splits, lenient]) + json_digest([*content, views and VIEWS_RECIPE])
     path = data.folder / FOLDER / f"{name}.scenes"
     with suppress(OSError, ValueError):
         return json.loads(path.read_bytes()), views
-    say(
-        f"Finding which photos of {data.name} {split} show the same scene, to hold out whole scenes. This is done once."
-    )
+    say(f"Finding which photos of {data.name} {' and '.join(splits)} show the same scene. This is done once.")
     workers = Workers()
-    photos = (row for row in data.rows(split, ["id", "image"]) if row["image"])
-    summaries = dict(workers.map(partial(_summarise, views), photos, "Finding scenes", held.photos))
+    photos = (row for split in splits for row in data.rows(split, ["id", "image"]) if row["image"])
+    summaries = dict(workers.map(partial(_summarise, views), photos, "Finding scenes", count))
     ids = sorted(summaries)
-    scenes = _scenes(ids, find_links((summaries[id_] for id_ in ids), workers, lenient=True).pairs())
+    scenes = _scenes(ids, find_links((summaries[id_] for id_ in ids), workers, lenient=lenient).pairs())
     with suppress(OSError, SegdataError):  # a store that is read-only costs another search, and nothing more
         write_whole(path, json.dumps(scenes))
     return scenes, views

@@ -40,9 +40,13 @@ def resize_mask_by_centre(mask: np.ndarray, size: Size) -> np.ndarray:
 
 def resize_mask_by_floor(mask: np.ndarray, size: Size) -> np.ndarray:
     """Pixel i takes the value at floor(i * old / new), as few-shot papers do by torch's `interpolate`."""
-    rows = np.arange(size[0]) * mask.shape[0] // size[0]
-    columns = np.arange(size[1]) * mask.shape[1] // size[1]
-    return mask.take(rows, axis=0).take(columns, axis=1)
+
+    def sources(old: int, new: int) -> np.ndarray:
+        # In float32, as in torch, where rounding sometimes takes the neighbouring pixel.
+        scaled = np.arange(new, dtype=np.float32) * (np.float32(old) / np.float32(new))
+        return np.minimum(scaled.astype(np.intp), old - 1)
+
+    return mask.take(sources(mask.shape[0], size[0]), axis=0).take(sources(mask.shape[1], size[1]), axis=1)
 
 
 def _resized(pixels: np.ndarray, size: Size, method: Image.Resampling) -> np.ndarray:

@@ -8,6 +8,7 @@ from segdata.errors import UsageError
 from segdata.store.reading import Prepared
 
 _BY_IMAGE = "so the holdout is of single images, which may overlap those that are trained on."
+_NO_VIEWS = "Overlapping views were not searched: see `segdata audit`."
 
 
 def scene_columns(data: Prepared) -> list[str]:
@@ -49,32 +50,42 @@ def _joined(values: Mapping[str, list[str]]) -> dict[str, str]:
 def scenes_to_hold_out(data: Prepared, split: str) -> tuple[dict[str, str], str | None]:
     """Each row's scene, by the best evidence that there is, and a caveat if that is weak."""
     recorded = read_groups(data, [split], scene_columns(data))
-    # Where segdata made the split, it looked for scenes, and may have found every image to be one by itself.
-    if data.record.basis or len(set(recorded.values())) < len(recorded):
+    if _are_known(data, recorded):
         return recorded, None
     if not data.record.own_data:  # a benchmark's holdout must not depend on what is installed
         return {}, f"The dataset records no scenes, {_BY_IMAGE}"
-    from segdata.sampling.found_scenes import scenes_by_ground, scenes_by_pixels
-
-    found = scenes_by_ground(data, [split], adjoining=True) if "bbox" in data.columns() else None
-    caveat = None
-    if found is None:
-        found, with_views = scenes_by_pixels(data, split)
-        if not with_views:
-            caveat = "The holdout keeps copies together. Overlapping views were not searched: see `segdata audit`."
+    found, with_views = _find_scenes(data, [split], lenient=True)
     if _mostly_one_scene(found):
         return {}, f"Most of the training images are linked into one scene, {_BY_IMAGE}"
-    return found, caveat
+    return found, None if with_views else f"The holdout keeps copies together. {_NO_VIEWS}"
 
 
-def overlapping_tiles(data: Prepared, splits: Iterable[str]) -> dict[str, str]:
-    """The scenes that coordinates show, for a dataset that records none."""
-    if "bbox" not in data.columns():
-        return {}
-    from segdata.sampling.found_scenes import scenes_by_ground
+def scenes_to_avoid(data: Prepared, splits: Sequence[str]) -> tuple[dict[str, str], str | None]:
+    """The scenes that a query and its supports must not share, and a caveat if the evidence is weak."""
+    recorded = read_groups(data, splits, scene_columns(data))
+    if _are_known(data, recorded) or not data.record.own_data:
+        return recorded, None
+    found, with_views = _find_scenes(data, splits, lenient=False)
+    if _mostly_one_scene(found):
+        return {}, "Most of the images are linked into one scene, so a support may overlap its query."
+    return found, None if with_views else f"No support is a copy of its query. {_NO_VIEWS}"
 
-    found = scenes_by_ground(data, splits, adjoining=False) or {}
-    return {} if _mostly_one_scene(found) else found
+
+def _are_known(data: Prepared, recorded: Mapping[str, str]) -> bool:
+    """Where segdata made the split, it looked for scenes, and may have found every image to be one by itself."""
+    return bool(data.record.basis) or len(set(recorded.values())) < len(recorded)
+
+
+def _find_scenes(data: Prepared, splits: Sequence[str], lenient: bool) -> tuple[dict[str, str], bool]:
+    """By coordinates, or else by pixels. Also gives whether overlapping views were searched, besides copies.
+
+    `lenient` also links tiles that only touch, and weak matches. That costs a holdout nothing, but would rob a query
+    of supports.
+    """
+    from segdata.sampling.found_scenes import scenes_by_ground, scenes_by_pixels
+
+    by_ground = scenes_by_ground(data, splits, adjoining=lenient) if "bbox" in data.columns() else None
+    return scenes_by_pixels(data, splits, lenient) if by_ground is None else (by_ground, True)
 
 
 def _mostly_one_scene(scenes: Mapping[str, str]) -> bool:

@@ -197,6 +197,17 @@ def test_overlapping_views_in_ones_own_split_are_held_out_together(real_data, ca
     assert capsys.readouterr().err.count("Finding which photos") == 1
 
 
+def test_a_photo_in_ones_own_splits_never_supports_its_copy(tmp_path):
+    photos = np.random.default_rng(0).integers(0, 256, (5, 16, 16, 3), np.uint8).repeat(4, axis=1).repeat(4, axis=2)
+    named = {f"train/images/t{number}.png": photo for number, photo in enumerate(photos)}
+    named["test/images/flipped.png"] = photos[0, :, ::-1]
+    files = {name: image_bytes(photo) for name, photo in named.items()}
+    files |= {name.replace("images", "masks"): image_bytes(photo[..., 0] > 200) for name, photo in named.items()}
+    segdata.prepare("folder", name="mine", source=write_tree(tmp_path / "source", files))
+    for episode in EpisodeSampler("mine", shots=4):
+        assert {support.id for support in episode.supports} == {"t1", "t2", "t3", "t4"}
+
+
 def test_tiles_of_the_same_ground_never_support_each_other(real_data, tmp_path):
     files = {f"test/{name}": content for name, content in read_tree(real_data / "geo/naip_parking").items()}
     tiles = {name: content for name, content in files.items() if name.endswith(".tif")}
