@@ -2,6 +2,7 @@
 
 from segdata.common.workers import Workers
 from segdata.errors import UsageError
+from segdata.files.http import DownloadError
 from segdata.files.tree import Sources
 from segdata.masks.label_files import LABEL_SETS, read_labels
 from segdata.options import make_options
@@ -33,7 +34,13 @@ def class_names(dataset: str, config: str | None = None) -> list[str]:
     with Sources([]) as sources:
         options = make_options(builder.OPTIONS, {})
         job = Job(builder.NAME, dataset, builder.resolve_config(config), [], options, sources, Workers())
-        labels = builder.find_labels(job)
+        try:
+            labels = builder.find_labels(job)
+        except DownloadError as error:  # its own advice is --source, which only `prepare` takes
+            raise DownloadError(
+                f"Could not download the class names of {dataset}: {error.reason}. Try again later, or first prepare "
+                f"that config from files that you hold: see `segdata prepare {dataset} --help`."
+            ) from None
     if labels is None:
         raise UsageError(f"The classes of {dataset} are known once it is prepared. Run `segdata prepare` on it first.")
     return builder.plain_names(labels)

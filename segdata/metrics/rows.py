@@ -90,6 +90,15 @@ class Provenance:
     fold_sizes: list[int] = field(default_factory=list)
 
 
+def folds_if_partial(provenance: Provenance, rows: Iterable[Row]) -> str | None:
+    """Such as "folds 0 and 1", if the rows lack a fold that has episodes."""
+    folds = sorted({row.episode.fold for row in rows if row.episode and row.episode.fold is not None})
+    if not folds or len(folds) >= sum(size > 0 for size in provenance.fold_sizes):
+        return None
+    *others, last = map(str, folds)
+    return f"folds {', '.join(others)} and {last}" if others else f"fold {last}"
+
+
 def grouped(rows: Iterable[Row], key: Callable[[Row], Key]) -> dict[Key, list[Row]]:
     """The rows by `key(row)`, in the order in which the keys first occur."""
     found: dict[Key, list[Row]] = {}

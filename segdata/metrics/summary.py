@@ -10,7 +10,7 @@ from segdata.metrics import uncertainty
 from segdata.metrics.arithmetic import deviation_of, mean_of
 from segdata.metrics.base import Metric
 from segdata.metrics.published import published_beside
-from segdata.metrics.rows import Finished, Provenance, Row, by_seed, by_shots, grouped
+from segdata.metrics.rows import Finished, Provenance, Row, by_seed, by_shots, folds_if_partial, grouped
 from segdata.metrics.signature import sign
 from segdata.metrics.units import Units, unit_numbers
 
@@ -120,7 +120,7 @@ def _score(metric: Metric, provenance: Provenance, run: Finished) -> Scored:
         "config": provenance.config,
         "split": provenance.split,
         "complete": complete,
-        "caveats": [*provenance.caveats, *run.caveats],
+        "caveats": [*provenance.caveats, *_fold_caveats(provenance, parts), *run.caveats],
         "system": run.system,
         "signature": sign(metric, provenance, run.rows, complete),
     }
@@ -146,6 +146,15 @@ def _section(metric: Metric, provenance: Provenance, rows: list[Row]) -> dict[st
             for name in sorted(subsets)
         }
     return section
+
+
+def _fold_caveats(provenance: Provenance, parts: dict[int, list[Row]]) -> list[str]:
+    """A whole fold is a complete run, and must still not pass for the mean over all folds."""
+    return [
+        f"The {shots}-shot scores are of {folds} alone, and are not the mean over all folds."
+        for shots, rows in parts.items()
+        if (folds := folds_if_partial(provenance, rows))
+    ]
 
 
 def _group_key(metric: Metric, provenance: Provenance) -> str:

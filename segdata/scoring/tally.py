@@ -178,6 +178,8 @@ def same_provenance(held: Provenance | None, new: Provenance | None) -> Provenan
 
 
 def _count(metric: Metric, pair: GivenPair) -> _Counted:
+    if pair.episode and metric.MASKS != "binary":
+        raise UsageError(f"An episode has one class to find, and {metric.NAME} scores many. Load fewshot_eval instead.")
     key = pair.episode.id if pair.episode else pair.id
     try:
         reference = read_reference(metric, pair.reference, pair.columns, "the reference")
