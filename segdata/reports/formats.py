@@ -43,8 +43,10 @@ def as_latex(
         rows.insert(place, command)
     alignment = "".join("r" if numeric else "l" for numeric in table.numeric())
     lines = [
-        r"% Needs \usepackage{booktabs}.",
+        r"% Needs \usepackage{booktabs}. With \usepackage{graphicx} too, a table that is too wide is shrunk to fit.",
         *(f"% {printable(note)}" for note in _signature_notes(table)),
+        r"\noindent{\providecommand{\resizebox}[3]{#3}%",
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{{alignment}}}",
         r"\toprule",
         *_spanner_lines(spanners),
@@ -52,7 +54,7 @@ def as_latex(
         r"\midrule",
         *rows,
         r"\bottomrule",
-        r"\end{tabular}",
+        r"\end{tabular}}}",
         *latex_notes([*table.notes, *_signature_notes(table)]),
     ]
     return "".join(f"{line.strip()}\n" for line in lines)

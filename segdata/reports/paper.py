@@ -46,7 +46,7 @@ def paper_table(
         _Row(f"{name} (published)", [column.published.get(name) for column in filled])
         for name in dict.fromkeys(name for column in filled for name in column.published)
     ]
-    notes = [legend(filled, baseline, with_marks=format != "csv"), provenance(systems)]
+    notes = [legend(filled, baseline, with_marks=format != "csv"), *provenance(systems)]
     frame = Table([], [], notes, signatures=signatures(systems))
     if format == "latex":
         text = _latex(filled, measured, published, frame)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from segdata.metrics.signature import fields_of
 from segdata.metrics.summary import Scored, interval_basis
 from segdata.metrics.uncertainty import RESAMPLES
-from segdata.reports.remarks import describe_system, group_remarks, title
+from segdata.reports.remarks import benchmark_name, describe_system, group_remarks, title
 from segdata.reports.systems import SIGNIFICANCE, Cell, Column, differs, section_of
 
 
@@ -35,15 +35,20 @@ def legend(columns: Sequence[Column], baseline: str | None, with_marks: bool) ->
     return " ".join(dict.fromkeys(sentences))
 
 
-def provenance(systems: Sequence[tuple[str, Scored]]) -> str:
-    """What was scored, and how. What does not hold for every result of a metric names its system."""
-    sentences = []
+def provenance(systems: Sequence[tuple[str, Scored]]) -> list[str]:
+    """A note for each benchmark: what was scored, what holds for all its results, and then what holds for only some."""
+    by_benchmark: dict[tuple[str | None, ...], list[tuple[str, Scored]]] = {}
     for name, scored in systems:
-        sentences += [f"{title(scored.result)}.", *scored.result["caveats"]]
-        alike = [_system_remarks(other) for _, other in systems if other.metric.NAME == scored.metric.NAME]
-        for remark in _system_remarks(scored):
-            sentences.append(remark if all(remark in remarks for remarks in alike) else f"{name}: {remark}")
-    return " ".join(dict.fromkeys(sentences))
+        key = (scored.metric.NAME, benchmark_name(scored.result), scored.provenance.protocol)
+        by_benchmark.setdefault(key, []).append((name, scored))
+    notes = []
+    for results in by_benchmark.values():
+        said = [(name, _remarks(scored)) for name, scored in results]
+        shared = [remark for remark in said[0][1] if all(remark in remarks for _, remarks in said)]
+        titles = [f"{title(scored.result)}." for _, scored in results]
+        own = [f"{name}: {remark}" for name, remarks in said for remark in remarks if remark not in shared]
+        notes.append(" ".join(dict.fromkeys([*titles, *shared, *own])))
+    return notes
 
 
 def signatures(systems: Sequence[tuple[str, Scored]]) -> list[str]:
@@ -52,8 +57,8 @@ def signatures(systems: Sequence[tuple[str, Scored]]) -> list[str]:
     return [signature for signature, own in fields.items() if not any(own < other for other in fields.values())]
 
 
-def _system_remarks(scored: Scored) -> list[str]:
-    remarks = group_remarks(scored.result)
+def _remarks(scored: Scored) -> list[str]:
+    remarks = [*scored.result["caveats"], *group_remarks(scored.result)]
     if settings := describe_system(scored.result["system"]):
         remarks.append(f"Scored with {settings}.")
     return remarks

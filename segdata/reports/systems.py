@@ -1,5 +1,7 @@
 """The results of several systems, sorted into the rows and columns of one table, with their spread and paired tests."""
 
+import re
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple, TypedDict
@@ -10,7 +12,7 @@ from segdata.errors import DataError, UsageError, listing, require_choice
 from segdata.metrics import uncertainty
 from segdata.metrics.comparison import compare_scored
 from segdata.metrics.groups import Result
-from segdata.metrics.rows import by_shots
+from segdata.metrics.rows import by_shots, folds_if_partial
 from segdata.metrics.signature import conflicts, fields_of, sign
 from segdata.metrics.summary import Scored
 from segdata.metrics.units import Units
@@ -72,7 +74,7 @@ class Column:
 
 def arrange(systems: Sequence[tuple[str, Scored]]) -> list[Block]:
     """Benchmarks in the order given, each by shot count. Results that would share a column must compare."""
-    benchmarks = _benchmarks(systems)
+    benchmarks = _by_episodes(systems, _benchmarks(systems))
     blocks: dict[Benchmark, dict[int, Block]] = {benchmark: {} for benchmark in benchmarks}
     for benchmark, (name, scored) in zip(benchmarks, systems, strict=True):
         for shots in by_shots(scored.rows):
@@ -143,6 +145,29 @@ def _benchmarks(systems: Sequence[tuple[str, Scored]]) -> list[Benchmark]:
     return [benchmark_of(scored) for _, scored in systems]
 
 
+def _by_episodes(systems: Sequence[tuple[str, Scored]], benchmarks: Sequence[Benchmark]) -> list[Benchmark]:
+    """Where one system was scored on a benchmark under several protocols or on several folds, each is a benchmark."""
+    kinds = [_kind_of_episodes(scored) for _, scored in systems]
+    of_system = defaultdict(set)
+    for (name, _), benchmark, kind in zip(systems, benchmarks, kinds, strict=True):
+        of_system[name, benchmark].add(kind)
+    divided = {benchmark for (_, benchmark), held in of_system.items() if len(held) > 1}
+
+    def named(benchmark: Benchmark, kind: tuple[str, str]) -> Benchmark:
+        others = [other for of, other in zip(benchmarks, kinds, strict=True) if of == benchmark]
+        telling = [part for at, part in enumerate(kind) if any(other[at] != part for other in others)]
+        dataset = [benchmark.name] if len(set(benchmarks)) > 1 else []
+        return benchmark._replace(name=", ".join(dataset + telling))
+
+    return [named(each, kind) if each in divided else each for each, kind in zip(benchmarks, kinds, strict=True)]
+
+
+def _kind_of_episodes(scored: Scored) -> tuple[str, str]:
+    """The protocol and the folds, for a heading, in which the start of a digest is enough."""
+    protocol = re.sub(r"(@\w{4})\w+", r"\1", scored.provenance.protocol or "images")
+    return protocol, folds_if_partial(scored.provenance, scored.rows) or "all folds"
+
+
 def _identity(scored: Scored) -> tuple[str, str]:
     """The metric, and the digest of the references."""
     return scored.result["metric"], fields_of(scored.result["signature"])["references"]
@@ -167,9 +192,10 @@ def _add(block: Block, name: str, scored: Scored) -> None:
         )
     for other_name, other in block.results.items():
         if found := conflicts(other.result["signature"], scored.result["signature"]):
-            raise DataError(
-                f"{other_name} and {name} cannot share a column, as their signatures differ in{listing(found)}"
-            )
+            message = f"{other_name} and {name} cannot share a column, as their signatures differ in{listing(found)}"
+            if _kind_of_episodes(other) != _kind_of_episodes(scored):
+                message += "\nTo set one system's protocols or folds side by side, give them the same --names."
+            raise DataError(message)
     block.results[name] = scored
 
 

@@ -95,6 +95,23 @@ def test_results_that_share_a_name_share_a_row_across_datasets_and_shot_counts(t
     assert "Nothing is tested in the columns where A has no result" in made["table"]
 
 
+def test_each_protocol_of_one_system_gets_its_own_columns(tiny):
+    full, small = save_episodes("a.json", 0.2, shots=1), save_episodes("small.json", 0.1, shots=1, size=16)
+    made = segdata.table(["a.json", "small.json"], names=["A", "A"], columns="f1")
+    assert [cell["value"] for cell in made["cells"]] == [result["by_shots"]["1"]["f1"] for result in (full, small)]
+    assert "size=16x16" in grid(made["table"])[0][2]
+    with pytest.raises(segdata.DataError, match="the same --names"):
+        segdata.table(["a.json", "small.json"])
+
+
+def test_a_caveat_names_its_system_and_follows_what_holds_for_all():
+    metric = evaluate.load(segdata.metric_path("cracknex_eval"))
+    with pytest.warns(match="Every logit"):
+        metric.compute(logits=0.5 * masks()[:, None], references=masks(), out="a.json")
+    metric.compute(logits=masks()[:, None] - 0.5, references=masks(), out="b.json")
+    assert "logits: bilinear. a: Every logit" in segdata.table(["a.json", "b.json"], spread="none")["table"]
+
+
 def test_folders_of_references_get_their_own_columns_when_a_system_has_several():
     first, second = save("a", 0.2), save("a20", 0.2, count=20)
     save("b20", 0.1, count=20)
@@ -182,10 +199,10 @@ def test_files_of_one_name_are_told_apart_by_their_folders():
     assert system_names(["x.json", "x.json"]) == ["x (1)", "x (2)"]
 
 
-def compile_latex(body):
+def compile_latex(body, packages="booktabs"):
     if not shutil.which("pdflatex"):
         pytest.skip("pdflatex is not on PATH")
-    document = rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{body}\end{{document}}"
+    document = rf"\documentclass{{article}}\usepackage{{{packages}}}\begin{{document}}{body}\end{{document}}"
     Path("paper.tex").write_text(document, "utf-8")
     words = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "-no-shell-escape", "paper.tex"]
     fonts = {"TEXMFVAR": str(Path("texmf").absolute())}
@@ -205,6 +222,8 @@ def test_the_latex_compiles_with_awkward_names_and_fits_the_page(tiny):
     ]
     assert "Output written" in compile_latex("".join(f"\\begin{{table}}\n{table}\\end{{table}}" for table in tables))
     assert "Overfull" not in compile_latex(segdata.table(files, columns="f1", format="latex")["table"])
+    wide = segdata.table(files, columns="all", format="latex")["table"]
+    assert "Overfull" not in compile_latex(wide, packages="booktabs,graphicx")
 
 
 @pytest.mark.slow

@@ -12,6 +12,7 @@ import segdata
 from segdata import EpisodeSampler
 from segdata.masks.labels import Labels
 from segdata.preparing.registry import find_builder
+from segdata.sampling.resizing import resize_mask_by_floor
 from segdata.store.protocols import default_protocols
 from segdata.store.reading import find_prepared
 from tests.making import image_bytes, read_tree, write_tree
@@ -28,9 +29,8 @@ def guess(episode):
 
 
 def shrunk(mask, height, width):
-    return np.array(
-        [[mask[y * len(mask) // height, x * len(mask[0]) // width] for x in range(width)] for y in range(height)]
-    )
+    torch = pytest.importorskip("torch")
+    return torch.nn.functional.interpolate(torch.tensor(mask)[None, None].float(), (height, width))[0, 0].numpy()
 
 
 def slow_scores(episodes, masks):
@@ -121,6 +121,37 @@ def test_folds_can_be_scored_one_after_another_or_alone(discs):
     last = alone.compute(predictions=[guess(e) for e in every[-30:]], episodes=every[-30:])
     assert last["by_shots"]["1"]["miou"] == whole["by_shots"]["1"]["per_fold"]["3"]["miou"]
     assert last["complete"] and last["signature"] != whole["signature"]
+    assert whole["caveats"] == [] and "of fold 3 alone" in last["caveats"][0]
+
+
+def test_each_fold_of_one_system_gets_its_own_columns(discs):
+    for name, fold in (("first", 0), ("last", 3), ("all", None)):
+        episodes = list(EpisodeSampler("discs", shots=1, num_seeds=1, fold=fold, size=16))
+        result = load_metric().compute(predictions=[guess(e) for e in episodes], episodes=episodes, out=f"{name}.json")
+    made = segdata.table(["first.json", "last.json", "all.json"], names=["A"] * 3, columns="miou", spread="none")
+    found = result["by_shots"]["1"]
+    expected = [found["per_fold"]["0"]["miou"], found["per_fold"]["3"]["miou"], found["miou"]]
+    assert [cell["value"] for cell in made["cells"]] == expected
+    assert all(f"{folds}, 1-shot mIoU" in made["table"] for folds in ("fold 0", "fold 3", "all folds"))
+
+
+def test_masks_are_resized_as_torch_does_at_every_length():
+    for length in range(100, 501):
+        mask = np.arange(3 * length).reshape(length, 3)
+        assert np.array_equal(resize_mask_by_floor(mask, (400, 5)), shrunk(mask, 400, 5))
+
+
+def test_a_metric_of_many_classes_refuses_episodes(discs):
+    """It would read the target as class 1 and the rest as class 0, and give a blank prediction nearly 0.5."""
+    episode = EpisodeSampler("discs", shots=1, num_seeds=1)[0]
+    metric = evaluate.load(segdata.metric_path("semantic_eval"), dataset="discs")
+    with pytest.raises(segdata.UsageError, match="fewshot_eval"):
+        metric.add(prediction=0 * episode.query.mask, episode=episode)
+
+
+def test_a_dataset_with_none_of_the_classes_cannot_give_supports(discs, tiny):
+    with pytest.raises(segdata.UsageError, match="matched by name"):
+        EpisodeSampler("discs", shots=1, supports_from="tiny")
 
 
 @pytest.mark.parametrize(("dataset", "metric_name"), [("tiny", "cracknex_eval"), ("discs", "fewshot_eval")])
