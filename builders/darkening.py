@@ -44,7 +44,7 @@ def darken(
     Returns:
         The dark photo, of the same shape.
 
-    Example:
+    Examples:
         >>> segdata.darken(np.full((8, 8, 3), 200, np.uint8), seed="bridge").max() < 50
         np.True_
     """

@@ -20,7 +20,7 @@ def darkness_filter(image: np.ndarray, supports: Sequence[Any] = ()) -> np.ndarr
     Returns:
         An HxW bool mask.
 
-    Example:
+    Examples:
         >>> prediction = darkness_filter(episode.query.image, episode.supports)
     """
     if not supports:

@@ -60,7 +60,7 @@ def option(
         remember: For builders: the next `prepare` uses the value again.
         counting: For metrics: the value shapes the counts, so it cannot change once a pair has been added.
 
-    Example:
+    Examples:
         >>> @dataclasses.dataclass(frozen=True)
         ... class Options:
         ...     threshold: float | None = option(None, "cut soft masks at this fraction of full scale")

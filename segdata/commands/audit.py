@@ -55,7 +55,7 @@ def audit(
         The `findings`, leaks first, and a `verdict` that says what was searched. `leaks` is the number of findings
         that lie across splits, `ok` is true if there are none, and `leaked` lists their images by split.
 
-    Example:
+    Examples:
         result = segdata.audit("my_data", html="audit.html")
         print(result["verdict"], result["leaked"]["test"])
     """

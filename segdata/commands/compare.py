@@ -93,7 +93,7 @@ def compare(
     Returns:
         For each score that both systems have, a dict of `a`, `b`, `difference`, `interval` and `p_value`.
 
-    Example:
+    Examples:
         result = segdata.compare("baseline.json", "mine.json")
         print(result["miou"]["difference"], result["miou"]["p_value"])
     """

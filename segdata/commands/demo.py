@@ -54,7 +54,7 @@ def demo(dir: Annotated[PathLike, ARGUMENT] = "segdata-demo") -> DemoResult:
     Returns:
         The scores, and where the pages are.
 
-    Example:
+    Examples:
         >>> segdata.demo("try-segdata")["scores"]["folder"]["miou"] > 0.5
         True
     """

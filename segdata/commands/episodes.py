@@ -44,7 +44,7 @@ def episodes(
         The file's content. Each of its `episodes` has `id`, `shots`, `seed`, `query` and `supports`, and in a dataset
         of classes also `target` and `fold`.
 
-    Example:
+    Examples:
         >>> segdata.episodes("mine", shots=[1, 5], fold=0, out="episodes.json")["episodes"][0]["target"]
         1
     """

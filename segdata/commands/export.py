@@ -29,7 +29,7 @@ def export(dataset: str, dir: PathLike, config: str | None = None) -> ExportResu
     Returns:
         The folder's path, and the number of files in it.
 
-    Example:
+    Examples:
         >>> segdata.export("walls", "exported")["files"] > 0
         True
     """

@@ -25,7 +25,7 @@ def metric_path(metric: str) -> str:
     Returns:
         The path of the metric's script.
 
-    Example:
+    Examples:
         >>> metric = evaluate.load(segdata.metric_path("semantic_eval"), num_classes=21)
     """
     return str(metric_script(metric))
@@ -37,7 +37,7 @@ def link() -> LinkResult:
     Returns:
         The names that now load from this folder.
 
-    Example:
+    Examples:
         >>> "segdata/semantic_eval" in segdata.link()["links"]
         True
     """

@@ -36,7 +36,7 @@ def list() -> ListResult:
     Returns:
         The datasets and the names of the metrics.
 
-    Example:
+    Examples:
         >>> "semantic_eval" in segdata.list()["metrics"]
         True
     """

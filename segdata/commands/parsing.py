@@ -37,7 +37,7 @@ def parse(
     def command(**keywords: Any) -> None:
         """Stands for the function, with the types that the command line can give."""
 
-    command.__doc__ = inspect.cleandoc(function.__doc__ or "").partition("\nReturns:")[0].partition("\nExample:")[0]
+    command.__doc__ = inspect.cleandoc(function.__doc__ or "").partition("\nReturns:")[0].partition("\nExample")[0]
     command.__annotations__ = {key: parameter.annotation for key, parameter in parameters.items()}
     command.__signature__ = inspect.Signature(sorted(parameters.values(), key=lambda each: each.kind))  # type: ignore[attr-defined]
     app = cyclopts.App(name=f"segdata {name}", default_command=command, version_flags=[], help_format="plaintext")

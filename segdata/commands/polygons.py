@@ -91,7 +91,7 @@ def polygons(
     Returns:
         The count of polygons and their true area in square metres: in all, by class and by zone.
 
-    Example:
+    Examples:
         segdata.polygons("mask.tif", "found.gpkg", zones="cities.geojson")["area_by_zone"]
     """
     # Imported here so that --help starts without rasterio and shapely.

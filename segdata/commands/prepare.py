@@ -77,7 +77,7 @@ def prepare(
     Returns:
         The rows, masks and digest of each split of each config, and what validation found.
 
-    Example:
+    Examples:
         >>> segdata.prepare("folder", source="my_data", name="walls")["status"]
         'prepared'
     """

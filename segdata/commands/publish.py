@@ -42,7 +42,7 @@ def publish(
     Returns:
         The commit's revision, and the files in it.
 
-    Example:
+    Examples:
         >>> segdata.publish("walls", "my-lab/walls")["private"]
         True
     """

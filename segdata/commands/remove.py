@@ -27,7 +27,7 @@ def remove(dataset: str) -> RemoveResult:
     Returns:
         The folders that were emptied of segdata's files, and those of them that hold other files too.
 
-    Example:
+    Examples:
         >>> segdata.remove("walls")["kept"]
         []
     """

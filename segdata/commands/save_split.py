@@ -26,7 +26,7 @@ def save_split(dataset: str, out: Annotated[PathLike, REQUIRED_FLAG], config: st
     Returns:
         The file's path, and the number of rows in each split.
 
-    Example:
+    Examples:
         >>> segdata.save_split("lots", "split.json")["path"]
         'split.json'
     """

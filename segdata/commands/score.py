@@ -105,7 +105,7 @@ def score(
     Returns:
         The scores as fractions, with what was measured (`signature`) and with what (`system`).
 
-    Example:
+    Examples:
         result = segdata.score("predictions", references="masks", metric="semantic_eval", num_classes=5)
         print(result["miou"], result["intervals"]["miou"])
     """

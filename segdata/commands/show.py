@@ -43,7 +43,7 @@ def show(
     Returns:
         The dataset, the config, and the path of the page under `html`.
 
-    Example:
+    Examples:
         segdata.show("my_data", "my_data.html", split="train", samples=12)
     """
     positive("samples", samples)

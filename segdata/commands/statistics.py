@@ -37,7 +37,7 @@ def statistics(
         `class_shares` is a list by class id, of the pixels that are not ignored. The lists are empty for a split
         that has no photos, or no masks.
 
-    Example:
+    Examples:
         >>> measured = segdata.statistics("mine")
         >>> normalised = (image / 255 - measured["mean"]) / measured["std"]
     """

@@ -45,7 +45,7 @@ def table(
     Returns:
         The text under `table`, and each score with its spread, rank and p-values under `cells`.
 
-    Example:
+    Examples:
         segdata.table(["unet.json", "ours.json"], names=["U-Net", "Ours"], baseline="U-Net", format="latex")["table"]
     """
     files = as_list(results)

@@ -52,7 +52,7 @@ def validate(
     Returns:
         Every finding, with its file and its severity. `ok` is false if any is an error.
 
-    Example:
+    Examples:
         >>> segdata.validate("folder", source="my_data", name="walls")["ok"]
         True
     """

@@ -53,7 +53,7 @@ class Table:
         report_only: Leave the table out of the terminal, unless every row is asked for.
         signatures: Of the results in a table that stands alone, to go after the notes in a form that can be copied.
 
-    Example:
+    Examples:
         Table(["Class", "IoU (%)"], [["road", percent(0.9)]], title="By class", ranking=[0.9])
     """
 
@@ -94,7 +94,7 @@ class Bar(NamedTuple):
 class Chart(NamedTuple):
     """A bar chart in the report. `top` is the value of a bar of full length, and `top_text` how the axis writes it.
 
-    Example:
+    Examples:
         Chart("IoU by class (%)", [Bar("road", 0.9, percent(0.9))])
     """
 
@@ -115,7 +115,7 @@ class Point(NamedTuple):
 class Curve(NamedTuple):
     """A line through points in the report, with both axes from 0 to 1, written as percentages.
 
-    Example:
+    Examples:
         Curve("Precision against recall", "Recall", "Precision", recalls, precisions, [Point(0.8, 0.7, "best")])
     """
 
@@ -142,7 +142,7 @@ class Crop(NamedTuple):
 class Gallery(NamedTuple):
     """Places that the report cuts out and draws with their errors, most important first. It shows the first few.
 
-    Example:
+    Examples:
         Gallery("Largest missed objects", [Crop("tile_17", (40, 10, 90, 64), "2,100 pixels")])
     """
 

@@ -24,7 +24,7 @@ def four_bands(row: Mapping[str, Any]) -> np.ndarray:
     Returns:
         An HxWx4 uint8 array.
 
-    Example:
+    Examples:
         bands = segdata.four_bands(segdata.load("my_tiles", split="test")[0])
     """
     if row.get("image") is None or row.get("nir") is None:
@@ -44,7 +44,7 @@ def write_geotiff(row: Mapping[str, Any], path: PathLike, *, mask: Any = None, n
     Returns:
         The path.
 
-    Example:
+    Examples:
         segdata.write_geotiff(row, "guess.tif", mask=segdata.four_bands(row)[..., 3] < 72)
     """
     from segdata.geo.geotiff import encode_geotiff

@@ -58,7 +58,7 @@ class BinaryRule:
         prefix: Starts the names of the options in messages, as "reference_" does.
         foreground: The one value, palette index or colour that is foreground. All else is background.
 
-    Example:
+    Examples:
         >>> BinaryRule(foreground=2).read(Mask(np.array([[1, 2, 3]]))).foreground
         array([[False,  True, False]])
     """

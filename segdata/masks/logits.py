@@ -31,7 +31,7 @@ def reduce_logits(logits: Any, shape: tuple[int, int], binary: bool = False, num
     Returns:
         A mask of class ids, or with `binary` a soft mask.
 
-    Example:
+    Examples:
         >>> reduce_logits(np.array([[[2.0, 0.0]], [[0.0, 1.0]]]), (1, 4)).values
         array([[0, 0, 1, 1]], dtype=uint8)
     """

@@ -31,7 +31,7 @@ def read_mask(mask: Any) -> Mask:
         mask: An `Entry`, a file's bytes, a dataset's image cell, a PIL image, an array, a tensor or nested lists.
             Only an `Entry` brings the world file or .aux.xml beside it.
 
-    Example:
+    Examples:
         >>> read_mask([[0.0, float("nan")]]).invalid
         array([[False,  True]])
     """

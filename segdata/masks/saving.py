@@ -28,7 +28,7 @@ def save_prediction(ids: Any, path: PathLike) -> Path:
     Returns:
         The file's path.
 
-    Example:
+    Examples:
         >>> save_prediction(probabilities > 0.5, "predictions/a.png")
     """
     with about(f"The prediction for {path}"):

@@ -11,7 +11,7 @@ Scores = dict[str, float | None]
 def ratio(part: Any, whole: Any, otherwise: Any = np.nan) -> np.ndarray:
     """`part / whole` for numbers or arrays, and `otherwise` wherever `whole` is 0.
 
-    Example:
+    Examples:
         >>> ratio(np.array([1, 0]), np.array([4, 0]), otherwise=1).tolist()
         [0.25, 1.0]
     """

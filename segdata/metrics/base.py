@@ -45,7 +45,7 @@ class Metric(ABC):
         dataset_labels: The labels of the prepared dataset that is scored, whose masks hold class indices.
         **options: The fields of OPTIONS, and of the further groups' OPTIONS.
 
-    Example:
+    Examples:
         class AreaMetric(BinaryMetric):
             NAME = "area_eval"
             SCORES = (Area,)

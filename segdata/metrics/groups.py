@@ -48,7 +48,7 @@ class ScoreGroup(ABC):
         metric: The metric that reads the masks. It makes its groups itself.
         **options: The fields of OPTIONS.
 
-    Example:
+    Examples:
         class Area(ScoreGroup):
             NAME, MASKS, TITLES = "area", "binary", {"predicted_share": "Predicted share"}
 

@@ -52,7 +52,7 @@ class Builder(StockBuilder):
         SLOW_PLAN: `plan` reads the data, so it is not run just to see whether a prepared copy is up to date. Its
             recipe must then change only with the version of segdata or with the options.
 
-    Example:
+    Examples:
         >>> class Potholes(Builder):
         ...     NAME, LICENSE = "potholes", "CC BY 4.0"
     """
@@ -64,7 +64,7 @@ class Builder(StockBuilder):
     CONFIGS: ClassVar[tuple[str, ...]] = ("default",)
     DEFAULTS: ClassVar[tuple[str, ...]] = ()
     JOINT_CONFIGS: ClassVar[bool] = False
-    OPTIONS: ClassVar[type] = NoOptions
+    OPTIONS: ClassVar[type[Any]] = NoOptions
     SCORING_OPTIONS: ClassVar[dict[str, Any]] = {}
     UNSCORABLE: ClassVar[dict[str, str]] = {}
     SLOW_PLAN: ClassVar[bool] = False

@@ -1,7 +1,7 @@
 """What validation finds, gathered so that it is reported in one pass."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple, TypedDict, cast
 
 from segdata.errors import DataError, listing
 
@@ -46,7 +46,7 @@ class Report:
         return any(finding.severity == "error" for finding in self.findings)
 
     def as_dicts(self) -> list[FindingDict]:
-        return [FindingDict(**finding._asdict()) for finding in sorted(self.findings)]
+        return [cast(FindingDict, finding._asdict()) for finding in sorted(self.findings)]
 
     def stop_if_broken(self, name: str) -> None:
         if self.broken:

@@ -37,7 +37,7 @@ def read_pairs(layout: Layout, report: Report, options: PairingOptions | None = 
         report: Gets a finding for each file that does not pair.
         options: The builder's options, if they include `PairingOptions`. Findings then advise them.
 
-    Example:
+    Examples:
         >>> layout = read_layout(job.sources.files, job.sources.paths)  # doctest: +SKIP
         >>> pairs, notes = read_pairs(layout, job.report)  # doctest: +SKIP
     """

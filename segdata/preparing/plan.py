@@ -58,7 +58,8 @@ class Job:
     def watched(self) -> dict[str, WatchedFolder]:
         """After a build: the user's files that the rows depend on. Other files in the sources may change freely."""
         roots = tuple(shown_path(path) for path in self.sources.paths)
-        samples, others = [], self.option_files()
+        samples: list[str] = []
+        others = self.option_files()
         for entry in self.sources.scanned:
             if not entry.path.startswith(roots):  # a download
                 continue

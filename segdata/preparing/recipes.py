@@ -10,7 +10,7 @@ def recipe_with(base: str, **options: Any) -> str:
         base: The builder's own version of its steps, such as "1".
         **options: The options that change the rows. None stands for one that was not given.
 
-    Example:
+    Examples:
         >>> recipe_with("1", threshold=0.5, background=None)
         '1,threshold=0.5'
     """

@@ -93,7 +93,7 @@ class PairConverter:
         orientation: Whether the masks were drawn on the photos as "stored", or as their "exif" tags turn them.
             With None, each pair's sizes must settle it.
 
-    Example:
+    Examples:
         >>> convert = PairConverter(BinaryRule(threshold=0.5))
     """
 

@@ -71,7 +71,7 @@ class BatchReader:
         cache: Decode once, into a file in the store that workers and later runs share.
         workers: How many threads decode. By default, one for each core.
 
-    Example:
+    Examples:
         >>> reader = BatchReader("mine", batch_size=8, crop=256, flip=True, cache=True)
         >>> for epoch in range(10):
         ...     reader.set_epoch(epoch)

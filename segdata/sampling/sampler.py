@@ -53,7 +53,7 @@ class EpisodeSampler(Sequence[Any]):
         transform: For training: an albumentations or torchvision v2 pipeline, or a function of an image and a mask.
         cache: Decode once, into a file in the store that workers and later runs share.
 
-    Example:
+    Examples:
         >>> metric = evaluate.load(segdata.metric_path("fewshot_eval"))
         >>> for episode in EpisodeSampler("mine", fold=0, shots=5):
         ...     metric.add(prediction=model(episode.query.image, episode.supports), episode=episode)

@@ -31,7 +31,7 @@ class CountingMetric(evaluate.Metric):
         **keywords: The metric's options, `scores` and `resize`; `dataset` and `dataset_config`, to take the labels and
             the columns of a prepared dataset; `workers`, the threads for a batch; and `evaluate`'s own keywords.
 
-    Example:
+    Examples:
         metric = evaluate.load(segdata.metric_path("semantic_eval"), num_classes=3)
         metric.add_batch(logits=model(images), references=masks)
         print(metric.compute()["miou"])

@@ -46,7 +46,7 @@ def compute_metrics(metric: str, config: str | None = None, **options: Any) -> T
     Returns:
         A function from an `EvalPrediction` to a dict of scores.
 
-    Example:
+    Examples:
         scorer = segdata.compute_metrics("semantic_eval", num_classes=150, ignore_index=255)
         trainer = Trainer(model, arguments, eval_dataset=validation, compute_metrics=scorer)
     """

@@ -37,7 +37,7 @@ def split_by_city(
     Returns:
         A `DatasetDict` for a `Dataset` or a `DatasetDict`, and otherwise a dict of what was given.
 
-    Example:
+    Examples:
         >>> rows = [{"city": city} for city in ("Ames", "Bend", "Cary", "Dover")]
         >>> segdata.split_by_city(rows, test_cities="Bend")["test"]
         [{'city': 'Bend'}]
@@ -64,7 +64,7 @@ def city_folds(rows: Any, k: int | None = None, seed: int = 0, *, column: str = 
     Returns:
         The folds, each as `split_by_city` gives a split.
 
-    Example:
+    Examples:
         >>> [fold["test"] for fold in segdata.city_folds([{"city": "Ames"}, {"city": "Bend"}])]
         [[{'city': 'Ames'}], [{'city': 'Bend'}]]
     """

@@ -48,7 +48,7 @@ class Centerline(ScoreGroup):
 
     Ignored pixels are cleared from both masks first, so what is predicted on them changes nothing.
 
-    Example:
+    Examples:
         segdata.score("predictions", "my_data", scores="centerline", tolerance_radius=3)["tolerant_f1"]
     """
 

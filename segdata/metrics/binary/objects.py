@@ -24,7 +24,7 @@ class Objects(ScoreGroup):
     A predicted and a true object match when their IoU is above 0.5, which no two objects can both reach with a third.
     An object counts for the tile that holds most of it.
 
-    Example:
+    Examples:
         segdata.score("predictions", "my_data", scores="objects")["object_f1"]
     """
 

@@ -24,7 +24,7 @@ class Thresholds(ScoreGroup):
 
     Each picks its threshold on the images that it scores, and a resample picks its own again.
 
-    Example:
+    Examples:
         segdata.score("probabilities", "my_data", scores="thresholds")["ods"]
     """
 

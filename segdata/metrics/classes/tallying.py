@@ -106,7 +106,7 @@ def _filled_cells(table: np.ndarray, reference_ids: np.ndarray, prediction_ids: 
     for row in range(len(table)):
         cells, count = table[row], 0
         for cell in range(len(cells)):
-            count += cells[cell] > 0
+            count += int64(cells[cell] > 0)
         filled[row] = count
     keys = (prediction_ids.reshape(-1, 1) << 2 | np.arange(depth)).ravel()
     # One spare row lets every cell be written without a test, and an empty one be overwritten by the next.
