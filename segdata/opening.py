@@ -1,6 +1,6 @@
 """Opening a dataset by name. One that is prepared is read from the store alone; only a first use builds."""
 
-from segdata.errors import DataError, say
+from segdata.errors import DataError, say, warn
 from segdata.store.manifest import unmade_config
 from segdata.store.reading import Prepared, find_prepared, read_manifest
 
@@ -8,7 +8,7 @@ __all__ = ["find_prepared", "metric_of", "open_prepared", "why_unscorable"]
 
 
 def open_prepared(dataset: str, config: str | None = None, for_scoring: bool = False) -> Prepared:
-    """A config from the store. It is prepared on first use, and never rebuilt."""
+    """A config from the store. It is prepared on first use, and never rebuilt, so a stale one gets a warning."""
     found = find_prepared(dataset, config)
     if found is None:
         _prepare_for_first_use(dataset, config, for_scoring)
@@ -16,6 +16,8 @@ def open_prepared(dataset: str, config: str | None = None, for_scoring: bool = F
     if found is None:
         manifest = read_manifest(dataset)
         raise DataError(unmade_config(dataset, config or "default", manifest.configs if manifest else {}))
+    if stale := found.stale_warning():
+        warn(stale)
     return found
 
 

@@ -30,6 +30,4 @@ def load(dataset: str, config: str | None = None, split: str | None = None, stre
         data.verify()
     if not any(held.photos for held in data.record.splits.values()):
         warn(f"{dataset} was prepared with masks only, so `image` is null. Prepare it again with its photos.")
-    if stale := data.stale_warning():
-        warn(stale)
     return datasets.load_dataset(str(data.folder), data.config, split=split, streaming=streaming)

@@ -1,6 +1,5 @@
 """Where the references of a prepared dataset come from, for the result and its signature."""
 
-from segdata.errors import warn
 from segdata.metrics.rows import Provenance
 from segdata.metrics.signature import OWN_DATA
 from segdata.store.reading import Prepared
@@ -13,7 +12,6 @@ def provenance_of(
     record, scoring = data.record, data.record.scoring
     caveats = list(record.caveats)
     if stale := data.stale_warning():
-        warn(stale)
         caveats.append(stale)
     # A user's own data under a benchmark's name must not pass for the benchmark.
     passes_for_benchmark = record.own_data and data.name == data.manifest.builder

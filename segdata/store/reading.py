@@ -6,6 +6,7 @@ from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -101,13 +102,17 @@ class Prepared:
         watched = [Path(folder, name) for folder, held in record.watched.items() for name in held.stamps]
         return [*own, *map(Path, record.sources), *watched]
 
+    @cached_property
+    def _source_change(self) -> str | None:
+        """Looked for once, as that takes a look at every file of the source."""
+        return first_change(self.record.watched)
+
     def stale_warning(self) -> str | None:
         """What to tell the user if the source has changed since the rows were made. It holds no local path."""
-        change = first_change(self.record.watched)
-        if change is None:
+        if self._source_change is None:
             return None
         return (
-            f"The prepared {self.name} is older than its source: {change}. "
+            f"The prepared {self.name} is older than its source: {self._source_change}. "
             f"Run `segdata prepare {self.name}{self._config_flag()}` to bring it up to date."
         )
 

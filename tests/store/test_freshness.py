@@ -29,6 +29,22 @@ def test_score_validate_list_and_load_say_that_the_masks_were_corrected(tiny, cl
 
 
 @pytest.mark.parametrize(
+    "use",
+    [
+        lambda: segdata.BatchReader("tiny"),
+        lambda: segdata.EpisodeSampler("tiny", shots=1, training=True),
+        lambda: segdata.export("tiny", "exported"),
+        lambda: segdata.statistics("tiny"),
+    ],
+    ids=["batches", "training episodes", "export", "statistics"],
+)
+def test_whatever_reads_the_old_masks_says_so(tiny, use):
+    write_tree(tiny, CORRECTED)
+    with pytest.warns(segdata.SegdataWarning, match="c008.png has changed"):
+        use()
+
+
+@pytest.mark.parametrize(
     ("change", "stale"),
     [
         (lambda source: write_tree(source, {"val/mask/new.png": b""}), True),
