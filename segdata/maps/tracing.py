@@ -76,6 +76,8 @@ class ClassReading:
         """As `BinaryReading.classes`."""
         holder = {id_: mask.name for mask in traced for id_ in mask.outlines}
         ids = sorted(holder)
+        if self._is_black_and_white(ids):
+            return {id_: index for index, id_ in enumerate((0, 255)) if index in self.labels.foreground}
         kinds = [self.ids] if self.ids else ["index", "stored"]
         readings = [classes_by_id(self.labels, self.ignore_index, stored=kind == "stored")[ids] for kind in kinds]
         fitting = [classes for classes in readings if UNKNOWN not in classes]
@@ -93,6 +95,11 @@ class ClassReading:
             )
         wanted = set(self.labels.foreground)
         return {id_: index for id_, index in zip(ids, fitting[0].tolist(), strict=True) if index in wanted}
+
+    def _is_black_and_white(self, ids: list[int]) -> bool:
+        """Masks of the classes 0 and 1 are often saved as 0 and 255, and scoring reads them so too."""
+        is_ignored = 255 in (self.ignore_index, *self.labels.ignored)
+        return self.labels.values == (0, 1) and not is_ignored and ids in ([255], [0, 255])
 
 
 Reading = BinaryReading | ClassReading

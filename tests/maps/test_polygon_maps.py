@@ -155,6 +155,14 @@ def test_each_class_is_traced(tmp_path):
         segdata.polygons(path, num_classes=2)
 
 
+def test_white_is_the_second_of_two_classes_unless_it_is_ignored(tmp_path):
+    path = write_tiff(tmp_path / "a.tif", LOT * 255)
+    lot = {"area_m2": pytest.approx(200, rel=1e-3), "polygons": 1}
+    assert segdata.polygons(path, labels=["background", "lot"])["area_by_class"] == {"lot": lot}
+    assert segdata.polygons(path, num_classes=2)["area_by_class"]["class 1"] == lot
+    assert list(segdata.polygons(path, num_classes=2, ignore_index=255)["area_by_class"]) == ["class 0"]
+
+
 def test_ids_that_could_be_indices_are_not_guessed(tmp_path):
     labels = tmp_path / "labels.csv"
     labels.write_text("name,value\nlot,1\nroof,2\nwater,30\n")
