@@ -92,6 +92,9 @@ def _file_path(path: PathLike) -> Path:
     # Path() drops a final slash, which says that a folder is meant.
     if target.is_dir() or os.fspath(path).endswith(("/", os.sep)):
         raise UsageError(f"{path} is a folder. Name a file to write.")
+    nearest = next(folder for folder in target.absolute().parents if folder.exists())
+    if not nearest.is_dir():
+        raise UsageError(f"{path} cannot be written, as {nearest} is a file and not a folder.")
     return target
 
 

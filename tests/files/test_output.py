@@ -39,6 +39,12 @@ def test_a_failure_leaves_the_old_file_and_nothing_else():
     assert os.listdir() == ["a.gpkg"] and Path("a.gpkg").read_text() == "old"
 
 
+def test_an_output_under_a_file_is_refused_before_any_work():
+    Path("results").write_text("old")
+    with pytest.raises(UsageError, match="results is a file"):
+        check_outputs({"out": "results/run/a.json"})
+
+
 def test_a_name_that_ends_in_a_slash_is_a_folder():
     for write in (lambda: write_whole("results/", "x"), lambda: check_outputs({"out": "results/"})):
         with pytest.raises(UsageError, match="is a folder"):
