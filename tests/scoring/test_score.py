@@ -293,3 +293,10 @@ def test_a_stored_masks_ignored_pixels_count_nowhere_by_any_route(tmp_path):
 def test_a_result_and_a_report_may_lie_among_the_predictions_and_be_made_again(perfect):
     outputs = {"out": perfect / "result.json", "html": perfect / "report.html"}
     assert [segdata.score(perfect, "tiny", **outputs)["miou"] for _ in range(2)] == [1, 1]
+
+
+def test_a_fault_of_the_references_is_not_laid_on_the_predictions_file(tmp_path):
+    write_tree(tmp_path, {"p/a.png": image_bytes(np.zeros((4, 4), np.uint8))})
+    write_tree(tmp_path, {"r/a.png": image_bytes(np.eye(4, dtype=np.uint8) * 255)})
+    with pytest.raises(segdata.DataError, match=r"such as the reference of \S*p/a.png"):
+        segdata.score(tmp_path / "p", references=tmp_path / "r", metric="binary_eval", ignore_index=255)

@@ -42,7 +42,9 @@ class BinaryMetric(Metric):
         pooled = confusions(rows).sum(axis=0)
         if not pooled.any():
             raise DataError("Every pixel of the references is ignored. Check `ignore_index`, and their nodata.")
-        self.reference_rule.check([(row.name, row.reference_encoding) for row in rows], "references")
+        # A pair is named after its prediction's file, which is not where a fault of the references lies.
+        references = [(f"the reference of {row.name}", row.reference_encoding) for row in rows]
+        self.reference_rule.check(references, "references")
         self.prediction_rule.check([(row.name, row.prediction_encoding) for row in rows], "predictions")
         check_not_inverted(pooled, [row.prediction_encoding for row in rows], self.prediction_rule, self.reference_rule)
         threshold = self.options.threshold
