@@ -106,15 +106,15 @@ def _filled_cells(table: np.ndarray, reference_ids: np.ndarray, prediction_ids: 
     for row in range(len(table)):
         cells, count = table[row], 0
         for cell in range(len(cells)):
-            count += int64(cells[cell] > 0)
+            count += cells[cell] > 0
         filled[row] = count
     keys = (prediction_ids.reshape(-1, 1) << 2 | np.arange(depth)).ravel()
     # One spare row lets every cell be written without a test, and an empty one be overwritten by the next.
     counts, found = np.empty((filled.sum() + 1, 2), np.int64), uint64(0)
-    for row in np.flatnonzero(filled):
+    for used in np.flatnonzero(filled):
         for cell in range(len(keys)):
-            counts[found, 0], counts[found, 1] = reference_ids[row] << 20 | keys[cell], table[row, cell]
-            found += uint64(table[row, cell] > 0)
+            counts[found, 0], counts[found, 1] = reference_ids[used] << 20 | keys[cell], table[used, cell]
+            found += uint64(table[used, cell] > 0)
     return counts[:found]
 
 
