@@ -72,7 +72,10 @@ def _named_set(name: str) -> Labels:
 def _from_file(data: bytes, path: str) -> Labels:
     text = decode_text(data, path).strip()
     try:
-        if text.startswith(("{", "[")):
+        if text.casefold().startswith(("<!doctype", "<html", "<?xml")):
+            raise UsageError("It is a web page or XML. If you saved it from a browser, save the raw file.")
+        # JSON under a comment is refused as JSON, as its lines would pass for names.
+        if text.startswith("[") or re.search(r"^\s*\{", text, re.MULTILINE):
             return _from_json(parse_json(data, path))
         lines = [line.strip() for line in text.splitlines() if line.strip(",;\t ")]
         lines = [line for line in lines if not line.startswith("#") or re.match(_COLOUR, line)]
@@ -127,7 +130,7 @@ def _under_header(lines: list[str]) -> list[_Row]:
 def _table_row(cells: dict[Any, Any], name: str, value: list[str]) -> _Row:
     if any(cells.get(None, ())):
         raise UsageError(f"The row of {cells[name]!r} has more cells than the header. Quote a cell that has commas.")
-    return _Row(cells[name], ",".join(cells[column] for column in value))
+    return _Row(cells[name], ",".join(cells[column].strip().removesuffix(".0") for column in value))
 
 
 def _without_header(lines: list[str]) -> list[_Row]:

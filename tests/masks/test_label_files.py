@@ -23,6 +23,7 @@ FILES = {
     "hex": ("name,value\nbackground,#000000\ncar,#FA3253", CODED),
     "hex first": ("#000000 background\n#fa3253 car", CODED),
     "r, g, b": ("name,r,g,b\nbackground,0,0,0\ncar,250,50,83", CODED),
+    "r, g, b as floats": ("name,r,g,b\nbackground,0.0,0.0,0.0\ncar,250.0,50.0,83.0", CODED),
     "triples": ("0 0 0\tbackground\n250 50 83\tcar", CODED),
     "CVAT": ("# label:color_rgb:parts:actions\nbackground:0,0,0::\ncar:250,50,83::\n", CODED),
     "labelme": ("__ignore__\n_background_\ncat", Labels(["_background_", "cat"], ignored=[-1, 255], background=0)),
@@ -55,6 +56,8 @@ def test_a_file_as_people_save_it(form, tmp_path):
         ("kind,code\nroad,3\nsky,4", "'kind,code' does not"),
         ('{"road": 0}', "id2label"),
         ("{", "not valid JSON"),
+        ('// exported\n{"0": "road", "1": "sky"}', "not valid JSON"),
+        ("<!DOCTYPE html>\n<html>\n</html>", "web page"),
     ],
 )
 def test_a_file_that_leaves_the_classes_open_is_refused(text, words, tmp_path):
