@@ -135,6 +135,13 @@ class PolygonLayer:
         """The `numbers` of the polygons that the grid reaches."""
         return self.numbers[self._tree.query(shapely.polygons(self.grid.corners()), "intersects")]
 
+    def shares_inside(self) -> np.ndarray:
+        """The share of each polygon that lies on the grid. One without area has nothing outside it."""
+        extent, shares = shapely.box(0, 0, self.grid.width, self.grid.height), np.ones(len(self.shapes))
+        cut = ~shapely.covers(extent, self.shapes) & (shapely.area(self.shapes) > 0)
+        shares[cut] = shapely.area(shapely.intersection(self.shapes[cut], extent)) / shapely.area(self.shapes[cut])
+        return shares
+
     def within(self, window: Window) -> "PolygonLayer":
         """With only the polygons near a window."""
         column, row, width, height = window

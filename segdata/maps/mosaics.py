@@ -130,6 +130,8 @@ class _Canvas:
         self._mask: Mask | None = None
         self._covered = np.zeros((grid.height, grid.width), bool)
         self._has_data = np.zeros((grid.height, grid.width), bool)
+        # Where the nodata is a tag of 0, which is a prediction's background and no gap.
+        self._is_zero = np.zeros((grid.height, grid.width), bool)
         self._nodata_values: set[float | None] = set()
 
     def paste(self, piece: Mask, under: Overlay, window: Window, name: str) -> None:
@@ -141,11 +143,15 @@ class _Canvas:
         column, row, width, height = window
         part = slice(row, row + height), slice(column, column + width)
         fills = under.reached() & ~self._has_data[part]
+        if piece.invalid is not None and piece.nodata != 0:
+            fills &= ~(piece.invalid & self._is_zero[part])
         np.copyto(self._mask.values[part], piece.values, where=fills if piece.values.ndim == 2 else fills[..., None])
         self._covered[part] |= fills
         self._has_data[part] |= fills if piece.invalid is None else fills & ~piece.invalid
         if piece.invalid is not None:
             self._nodata_values.add(piece.nodata)
+            if piece.nodata == 0:
+                self._is_zero[part] |= fills & piece.invalid
         self._mask = self._mask._replace(lossy=self._mask.lossy or piece.lossy)
 
     def finished(self) -> Mask:
@@ -154,6 +160,9 @@ class _Canvas:
                 f"leaves {np.count_nonzero(~self._covered):,} of the {self._covered.size:,} pixels of a reference "
                 "uncovered. Predict that ground too, or leave that reference out with --subset or --exclude."
             )
+        if len(self._nodata_values) > 1:
+            self._has_data |= self._is_zero
+            self._nodata_values.discard(0)
         if self._has_data.all():
             return self._mask._replace(invalid=None, nodata=None)
         nodata = self._nodata_values.pop() if len(self._nodata_values) == 1 else None

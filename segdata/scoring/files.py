@@ -1,7 +1,7 @@
 """Pairing files of predictions with their references, and counting them on the workers."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -15,8 +15,9 @@ from segdata.metrics.base import Metric
 from segdata.metrics.pairs import ReadReference, count_pair, read_reference
 from segdata.metrics.rows import EpisodeTag, Row
 from segdata.sampling.episode_masks import EpisodeMasks
+from segdata.scoring.cover import UNCOVERED, Cover
 from segdata.scoring.faults import Fault, describe_faults
-from segdata.scoring.references import LazyMask, Reference, References
+from segdata.scoring.references import LazyMask, Paired, Reference, References
 
 
 class _Task(NamedTuple):
@@ -32,6 +33,7 @@ class FileCounter:
 
     metric: Metric
     episode_masks: EpisodeMasks | None
+    cover: Cover
 
     def read(self, reference: Reference, target: int | None) -> ReadReference:
         """The reference as the metric reads it. For an episode, `target` is the class that is looked for."""
@@ -51,12 +53,17 @@ class FileCounter:
             try:
                 if target not in by_target:
                     by_target[target] = self.read(reference, target)
-                row = count_pair(self.metric, loaded(entry), by_target[target], entry.path)
+                with about(entry.path):
+                    prediction = read_mask(loaded(entry))
+                    covered, uncovered = self.cover.fitted(self.metric, prediction, by_target[target])
+                row = count_pair(self.metric, prediction, covered, entry.path)
             except DataError as error:
                 faults.append(Fault(str(error.file), error.cause, str(error.file).rpartition("/")[2]))
                 continue
             row.id, row.group, row.unit = reference.id, reference.group, reference.unit
             row.name, row.episode = entry.path, tag
+            if uncovered:
+                row.held[UNCOVERED] = uncovered
             rows.append(row)
         return rows, faults
 
@@ -69,10 +76,9 @@ def loaded(source: bytes | Entry | LazyMask) -> bytes | Entry | Mask:
         return source.load()
 
 
-def count_files(
-    metric: Metric, references: References, files: Mapping[str, Entry | LazyMask], unpaired: list[str], workers: Workers
-) -> list[Row]:
+def count_files(metric: Metric, paired: Paired, unpaired: list[str], workers: Workers) -> list[Row]:
     """A row for each prediction. One error lists those that are unreadable, after the messages in `unpaired`."""
+    references, files = paired.references, paired.predictions
 
     def tasks() -> Iterator[_Task]:
         for reference in references:
@@ -82,7 +88,7 @@ def count_files(
 
     rows: list[Row] = []
     faults: list[Fault] = []
-    counter = FileCounter(metric, references.episode_masks)
+    counter = FileCounter(metric, references.episode_masks, paired.cover)
     for counted, refused in workers.map(counter, tasks(), "Scoring", len(references.wanted), chunk=16):
         rows += counted
         faults += refused

@@ -28,9 +28,9 @@ def vector_references(
     files = references.files if references else []
     vectors = [entry for entry in files if entry.suffix in VECTOR_SUFFIXES]
     has_masks = any(is_mask_file(entry.suffix) and entry.path not in predicted for entry in files)
-    is_asked_for = label_field is not None or clip
+    is_asked_for = label_field is not None
     if is_asked_for and not vectors:
-        raise UsageError("--label-field and --clip go with --references that are polygons.")
+        raise UsageError("--label-field goes with --references that are polygons.")
     if references is not None and references.paths == predictions.paths and not is_asked_for:
         # The folder may hold both sides' masks. A stray .json says nothing, but polygons leave it open.
         polygons = [entry.path for entry in vectors if entry.suffix != ".json"]

@@ -19,9 +19,13 @@ from segdata.maps.mosaics import BurntLabels, Mosaic, PlacedMask
 from segdata.maps.polygon_classes import UNLABELLED, Burning, choose_burning
 from segdata.masks.labels import Labels
 from segdata.metrics.base import Metric
+from segdata.scoring.cover import Cover
 from segdata.scoring.files import pairing_faults
 from segdata.scoring.ground_masks import window_caveats, windows_of
 from segdata.scoring.references import Paired, Reference, References
+
+# The share of a polygon that the rounding of its coordinates may put across an edge.
+_ROUNDING = 1e-6
 
 
 class VectorReferences:
@@ -46,6 +50,12 @@ class VectorReferences:
 
     def pair(self, stack: ExitStack, references: References, found: FilesById, metric: Metric) -> Paired:
         """Temporary files last until `stack` closes."""
+        if found.missing:
+            files_left = listing(self._files[id_][0].path for id_ in found.missing)
+            raise DataError(
+                f"No prediction is named after these labels, so their ground is not covered:{files_left}\n"
+                "Predict that ground too, or name what to score with --subset."
+            )
         if faults := pairing_faults(found, len(references.wanted)):
             raise DataError("\n".join(faults))
         grids = {id_: _placed_grid(found.files[id_]) for id_ in references.wanted}
@@ -70,6 +80,7 @@ class VectorReferences:
                 burnt[key] = BurntLabels(self._files[id_][0].path, layer.within(window), window)
                 predictions[key] = Mosaic(found.files[id_].path, [prediction], grid, window)
 
+        has_classes = any(each.values is not None for each in labels.values())
         caveats = window_caveats(len(grids), len(burnt))
         if burning.background == UNLABELLED:
             caveats.append("The labels have no class named background, so ground outside the polygons is not scored.")
@@ -84,6 +95,7 @@ class VectorReferences:
             notes=notes,
             caveats=caveats,
             system={},
+            cover=Cover(self._clip, by_coordinates=True, between_polygons=burning.background if has_classes else 0),
         )
 
 
@@ -108,13 +120,17 @@ def _check_cover(
     clip: bool,
 ) -> list[str]:
     """Polygons have no extent but their own, so one that no prediction reaches is ground that is not covered."""
-    reached = {path: np.zeros(len(each.features.geometries), bool) for path, each in labels.items()}
+    shares = {path: np.zeros(len(each.features.geometries)) for path, each in labels.items()}
     for id_, entries in files.items():
         for entry, layer in zip(entries, layers[id_], strict=True):
-            reached[entry.path][layer.reached()] = True
+            shares[entry.path][layer.numbers] += layer.shares_inside()
+    notes = []
+    if crossing := sum(np.count_nonzero((each > _ROUNDING) & (each < 1 - _ROUNDING)) for each in shares.values()):
+        notes.append(f"{crossing:,} polygons cross the edge of the predictions, and count only as far as that.")
+    reached = {path: each > _ROUNDING for path, each in shares.items()}
     outside = {path: np.count_nonzero(~each) for path, each in reached.items() if not each.all()}
     if not outside:
-        return []
+        return notes
     if not any(each.any() for each in reached.values()):
         raise DataError(f"No polygon lies on the predictions' ground. Check the CRS of each:{listing(outside)}")
     if not clip:
@@ -123,4 +139,4 @@ def _check_cover(
             f"Some polygons lie on ground that the predictions do not cover:{counts}\n"
             "Predict that ground too, or give --clip to score only the ground that was predicted."
         )
-    return [f"{sum(outside.values()):,} polygons lie outside the predictions, and were left out."]
+    return [*notes, f"{sum(outside.values()):,} polygons lie outside the predictions, and were left out."]

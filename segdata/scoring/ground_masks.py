@@ -19,6 +19,7 @@ from segdata.geo.rasters import grid_of
 from segdata.geo.warping import covers
 from segdata.maps.mosaics import MaskIndex, Mosaic, PlacedMask
 from segdata.masks.pictures import open_image
+from segdata.scoring.cover import Cover
 from segdata.scoring.references import Paired, Reference, References
 
 WINDOW_SIDE = 2048
@@ -35,6 +36,7 @@ def pair_by_ground(
     found: FilesById,
     sources: Sources,
     pattern: str | None,
+    clip: bool,
 ) -> Paired | None:
     """The run as masks on the references' grids, or None if coordinates do not pair it either.
 
@@ -65,7 +67,7 @@ def pair_by_ground(
             f"The ground of {len(uncovered):,} of the {len(grids):,} references is not covered:{listing(uncovered)}\n"
             "Check the predictions' coordinates, predict that ground too, or name what to score with --subset."
         )
-    return _paired(stack, references, grids, under, predictions)
+    return _paired(stack, references, grids, under, predictions, clip)
 
 
 def windows_of(id_: str, grid: Grid) -> dict[str, Window]:
@@ -143,6 +145,7 @@ def _paired(
     grids: Mapping[str, Grid],
     under: Mapping[str, list[PlacedMask]],
     predictions: list[Entry],
+    clip: bool,
 ) -> Paired:
     windows = {id_: windows_of(id_, grid) for id_, grid in grids.items()}
     mosaics = {
@@ -172,4 +175,5 @@ def _paired(
         notes=["The predictions were laid on the references by their coordinates."],
         caveats=window_caveats(len(grids), len(mosaics)),
         system={"resampled": "nearest"} if resampled else {},
+        cover=Cover(clip, by_coordinates=True),
     )

@@ -18,6 +18,7 @@ from segdata.metrics.rows import EpisodeTag, Provenance
 from segdata.options import PathLike, as_list
 from segdata.sampling.episode_file import read_episodes
 from segdata.sampling.episode_masks import EpisodeMasks
+from segdata.scoring.cover import Cover
 from segdata.scoring.outputs import paths_among
 from segdata.scoring.prepared import open_for_scoring, options_for_dataset
 from segdata.store.reading import Prepared
@@ -91,6 +92,7 @@ class Paired(NamedTuple):
     notes: list[str]
     caveats: list[str]
     system: dict[str, Any]
+    cover: Cover
 
 
 def chosen_ids(known: Collection[str], subset: Any, exclude: Any, *, is_partial: bool = False) -> set[str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from segdata.common.workers import Workers
@@ -11,6 +11,7 @@ from segdata.files.entries import Entry
 from segdata.files.layouts import find_by_id, masks_by_id
 from segdata.files.output import check_outputs
 from segdata.files.tree import Sources
+from segdata.masks.reading import read_mask
 from segdata.metrics.base import Metric
 from segdata.metrics.groups import Pair
 from segdata.metrics.pairs import read_pair
@@ -18,6 +19,7 @@ from segdata.metrics.registry import find_metric
 from segdata.metrics.rows import Row, grouped
 from segdata.metrics.summary import Scored, summarize
 from segdata.options import PathLike, Paths, flag
+from segdata.scoring.cover import Cover
 from segdata.scoring.files import FileCounter, count_files, how_files_were_read, loaded, pairing_faults
 from segdata.scoring.ground import may_need_ground, vector_references
 from segdata.scoring.outputs import Outputs, files_read, option_files
@@ -33,16 +35,19 @@ class Run:
     references: References
     # The prediction's file, by id or episode id.
     files: Mapping[str, Entry | LazyMask]
+    cover: Cover
 
     def pairs(self, rows: Sequence[Row]) -> dict[str, Pair]:
         """The masks of some rows, read again, by the row's key."""
-        counter = FileCounter(self.scored.metric, self.references.episode_masks)
+        counter = FileCounter(self.scored.metric, self.references.episode_masks, self.cover)
         by_id = grouped(rows, lambda row: row.id)
         pairs = {}
         for reference in self.references:
             for row in by_id.get(reference.id, []):
                 read = counter.read(reference, row.episode.target if row.episode else None)
-                pairs[str(row.key)] = read_pair(counter.metric, loaded(self.files[str(row.key)]), read)
+                prediction = read_mask(loaded(self.files[str(row.key)]))
+                covered, _ = self.cover.fitted(counter.metric, prediction, read)
+                pairs[str(row.key)] = read_pair(counter.metric, prediction, covered)
         return pairs
 
 
@@ -87,19 +92,22 @@ def score_files(
     elif may_need_ground(references, found):
         from segdata.scoring.ground_masks import pair_by_ground
 
-        paired = pair_by_ground(stack, references, everything.wanted, found, sources, request.pattern)
+        paired = pair_by_ground(stack, references, everything.wanted, found, sources, request.pattern, request.clip)
     unpaired = []
     if paired is None:  # by their names, as most are
-        paired = Paired(references, found.files, files=[], notes=[], caveats=[], system={})
+        paired = Paired(references, found.files, files=[], notes=[], caveats=[], system={}, cover=Cover(request.clip))
         unpaired = pairing_faults(found, len(references.keys()))
 
-    rows = count_files(metric, paired.references, paired.predictions, unpaired, workers)
-    scored = summarize(metric, paired.references.provenance, rows, intervals)
+    rows = count_files(metric, paired, unpaired, workers)
+    uncovered, provenance = paired.cover.caveats(metric, rows), paired.references.provenance
+    if provenance.complete and paired.cover.leaves_out(rows):
+        provenance = replace(provenance, complete=False)
+    scored = summarize(metric, provenance, rows, intervals)
     scored.result |= how_files_were_read(found, everything, [*accounted_for, *paired.files])
     scored.result["notes"] += paired.notes
-    scored.result["caveats"] += paired.caveats
+    scored.result["caveats"] += [*paired.caveats, *uncovered]
     scored.result["system"] |= paired.system
-    return Run(scored, paired.references, paired.predictions)
+    return Run(scored, paired.references, paired.predictions, paired.cover)
 
 
 def _open_references(request: Request, predictions: Sources, references: Sources | None) -> References:

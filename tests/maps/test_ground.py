@@ -162,6 +162,91 @@ def test_the_nodata_of_one_scene_gives_way_to_the_data_of_the_next(tmp_path):
     assert score(tmp_path / "p", write_tiff(tmp_path / "all.tif", TRUTH, SCENE))["parking_iou"] == pytest.approx(IOU)
 
 
+def with_hole(path, mask, hole, marked_by="tag"):
+    values = mask.astype(np.float32 if marked_by == "nan" else np.uint8)
+    if marked_by != "band":
+        values[hole] = np.nan if marked_by == "nan" else 255
+    write_tiff(path, values, SCENE, nodata=255 if marked_by == "tag" else None)
+    if marked_by == "band":
+        with rasterio.open(path, "r+") as file:
+            file.write_mask(~hole)
+    return path
+
+
+HOLE = np.zeros(TRUTH.shape, bool)
+HOLE[:64, :64] = True  # the whole of one tile, and a part of one lot
+
+
+@pytest.mark.parametrize("marked_by", ["tag", "band", "nan"])
+@pytest.mark.parametrize("as_polygons", [False, True])
+def test_nodata_on_labelled_ground_is_an_error_unless_clipped(tmp_path, marked_by, as_polygons):
+    truth = polygons(tmp_path / "a.geojson") if as_polygons else tiled(tmp_path / "a", TRUTH, 64, 64)
+    holed = with_hole(tmp_path / "scene.tif", GUESS, HOLE, marked_by)
+    labelled = TRUTH[HOLE].sum() if as_polygons else HOLE.sum()
+    with pytest.raises(DataError, match=f"no data on {labelled:,} labelled pixels.*--clip"):
+        score(holed, truth)
+    result = score(holed, truth, clip=True, scores="objects", html=tmp_path / "report.html")
+    assert result["miou"] == pytest.approx(jaccard_score(TRUTH[~HOLE], GUESS[~HOLE], average="macro"))
+    assert "no data on 4,096 pixels" in result["caveats"][-1]
+
+
+def test_a_collar_of_nodata_is_not_scored_where_nothing_is_labelled(tmp_path):
+    collar = np.zeros(TRUTH.shape, bool)
+    collar[95:] = True
+    holed = with_hole(tmp_path / "scene.tif", GUESS, collar)
+    tiled(tmp_path / "a", np.where(collar, 255, TRUTH).astype(np.uint8), 64, 64, nodata=255)
+    for truth in (polygons(tmp_path / "a.geojson"), tmp_path / "a"):
+        assert score(holed, truth)["miou"] == pytest.approx(
+            jaccard_score(TRUTH[~collar], GUESS[~collar], average="macro")
+        )
+
+
+def test_nodata_is_uncovered_ground_among_classes_too(tmp_path):
+    truth, options = tiled(tmp_path / "a", TRUTH * 2, 64, 64, nodata=0), {"metric": "semantic_eval", "num_classes": 3}
+    holed = with_hole(tmp_path / "scene.tif", GUESS * 2, HOLE)
+    with pytest.raises(DataError, match="no data on 4,096 labelled"):
+        score(holed, truth, **options)
+    expected = jaccard_score(TRUTH[~HOLE], GUESS[~HOLE], average="macro")
+    assert score(holed, truth, clip=True, **options)["miou"] == pytest.approx(expected)
+
+
+def test_masks_of_one_name_and_grid_score_nodata_as_background_and_say_so(tmp_path):
+    holed, truth = with_hole(tmp_path / "p/a.tif", GUESS, HOLE), write_tiff(tmp_path / "t/a.tif", TRUTH, SCENE)
+    result = score(holed, truth)
+    assert result["parking_iou"] == pytest.approx(jaccard_score(TRUTH.ravel(), (GUESS * ~HOLE).ravel()))
+    assert "--clip" in result["caveats"][-1]
+    assert score(holed, truth, clip=True)["parking_iou"] == pytest.approx(jaccard_score(TRUTH[~HOLE], GUESS[~HOLE]))
+
+
+def test_a_background_that_is_tagged_as_nodata_is_no_gap(tmp_path):
+    expected = pytest.approx(jaccard_score(TRUTH.ravel(), GUESS.ravel(), average="macro"))
+    truth = write_tiff(tmp_path / "all.tif", TRUTH, SCENE)
+    # Two scenes with different tags, of which the second has a collar over the first.
+    write_tiff(tmp_path / "p/west.tif", GUESS[:, :90], SCENE.window(0, 0, 90, 100), nodata=0)
+    east = GUESS[:, 70:].copy()
+    east[:, :10] = 255
+    write_tiff(tmp_path / "p/east.tif", east, SCENE.window(70, 0, 80, 100), nodata=255)
+    assert score(tmp_path / "p", truth)["miou"] == expected
+
+    on_255 = with_hole(tmp_path / "scene.tif", GUESS, GUESS == 0)
+    for clip in (False, True):
+        with pytest.raises(DataError, match="`background`"):
+            score(on_255, truth, clip=clip)
+    assert score(on_255, truth, background=255)["miou"] == expected
+
+
+def test_polygons_that_only_touch_the_prediction_or_have_none_are_not_covered(guess, tmp_path):
+    with pytest.raises(DataError, match="1 of 4"):
+        score(guess, polygons(tmp_path / "lots.geojson", [*LOTS, shapely.box(150, 0, 160, 10)]))
+    crossing = score(guess, polygons(tmp_path / "lots.geojson", [*LOTS, shapely.box(145, 0, 160, 10)]))
+    assert "1 polygons cross the edge" in crossing["notes"][-1]
+    for name in ("scene", "other"):
+        polygons(tmp_path / f"labels/{name}.geojson")
+    with pytest.raises(DataError, match=r"(?s)not covered.*other\.geojson.*--subset"):
+        score(guess, tmp_path / "labels")
+    assert score(guess, tmp_path / "labels", subset="scene")["parking_iou"] == pytest.approx(IOU)
+
+
 @pytest.mark.parametrize("as_polygons", [False, True])
 def test_a_scene_past_the_limit_goes_by_window(guess, tmp_path, monkeypatch, as_polygons):
     for module in (ground, ground_masks):
