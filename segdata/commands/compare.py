@@ -83,7 +83,7 @@ def compare(
         reference_pattern: As --pattern, for the references.
         label_field: For references that are polygons: the attribute that holds their class, FIELD=CLASS for one
             class, or none to take all as one.
-        clip: For references that are polygons: leave out those that lie outside the predictions.
+        clip: Leave out the ground under the predictions' nodata, and polygons that lie outside the predictions.
         resize: Let in predictions of another size. Bilinear is for soft ones.
         format: Print a table for a paper. In Python, its text is under "table".
         workers: The number of threads. By default, one for each core.

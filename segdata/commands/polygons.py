@@ -35,7 +35,7 @@ class Area(TypedDict):
 
 
 class ZoneArea(Area):
-    # The share of the zone that the masks cover, nodata included.
+    # The share of the zone that the masks cover with data.
     covered: float
     area_by_class: NotRequired[dict[str, Area]]
 
@@ -120,7 +120,7 @@ def polygons(
         needs_degrees = out is None or vector_output.check_format(out)
         zone_features = None if zones is None else read_zones(zones)
         reading = choose_reading(given, data.record.labels if data else None, next(iter(found.files.values())))
-        traced = trace_files(found.files, rows, reading, Workers(workers, scheduler))
+        traced = trace_files(found.files, rows, reading, Workers(workers, scheduler), with_gaps=zones is not None)
 
     mapper = Mapper(traced, reading, steps, overlaps, needs_degrees)
     if zone_features is not None:

@@ -1,11 +1,13 @@
 """Cities or districts, at whose borders polygons are cut."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import shapely
 
 from segdata.errors import DataError, UsageError, about, warn
+from segdata.geo.crs import reproject
+from segdata.geo.grid import Grid
 from segdata.geo.shapes import as_multipolygons, repaired
 from segdata.geo.sheets import Sheet
 from segdata.geo.vectors import Features, in_pixels
@@ -17,25 +19,36 @@ _STEPS_ACROSS = 256  # a border that is straight in its own CRS is a curve in an
 
 
 class Zones:
-    """The zones of a vector file that these sheets reach. Features of one name are one zone."""
+    """The zones of a vector file that these sheets reach. Features of one name are one zone.
 
-    def __init__(self, features: Features, field: str | None, sheets: Sequence[Sheet]) -> None:
+    `gaps` has the polygons of each tile's nodata, in its own pixels. They do not count as covered.
+    """
+
+    def __init__(
+        self, features: Features, field: str | None, sheets: Sequence[Sheet], gaps: Mapping[str, np.ndarray]
+    ) -> None:
         if any(sheet.frame.crs is None for sheet in sheets):
             raise UsageError("--zones needs masks with coordinates. Give GeoTIFFs, or name their rows with --dataset.")
         features = features.of_dimension(2)
         names = np.array(_names(features, field))
         self._crs = features.crs
         with about(features.name):
-            outlines = [grid.outline_in(self._crs) for sheet in sheets for grid in sheet.tiles.values()]
-        ground = shapely.union_all(repaired(shapely.polygons(outlines)))
+            grids = {tile: grid for sheet in sheets for tile, grid in sheet.tiles.items()}
+            extents = repaired(shapely.polygons([grid.outline_in(self._crs) for grid in grids.values()]))
+            with_data = [
+                _without(gaps[tile], grid, self._crs) if tile in gaps else extent
+                for (tile, grid), extent in zip(grids.items(), extents, strict=True)
+            ]
+        ground = shapely.union_all(extents)
+        covered = shapely.union_all(repaired(np.array(with_data))) if gaps else ground
 
         # By name: the zone's outline, and the share of it that the masks cover.
         self._shapes: dict[str, shapely.Geometry] = {}
         self.covered: dict[str, float] = {}
         for name in np.unique(names[shapely.STRtree(features.geometries).query(ground)]).tolist():
             shape = shapely.union_all(repaired(features.geometries[names == name]))
-            if (inside := shape.intersection(ground).area) > 1e-9 * min(shape.area, ground.area):
-                self._shapes[name], self.covered[name] = shape, inside / shape.area
+            if shape.intersection(ground).area > 1e-9 * min(shape.area, ground.area):
+                self._shapes[name], self.covered[name] = shape, shape.intersection(covered).area / shape.area
         if not self._shapes:
             raise DataError(f"has no zone that the masks reach. Check its CRS ({self._crs:.40}).", features.name)
         reached = shapely.intersection(list(self._shapes.values()), ground)
@@ -70,6 +83,13 @@ class SheetZones:
         names = [self._names[index] for index in zone] + [None] * len(rests)
         kept = np.flatnonzero(shapely.area(pieces) > _THINNEST * shapely.length(pieces) / 2)
         return pieces[kept], [names[index] for index in kept]
+
+
+def _without(gaps: np.ndarray, grid: Grid, crs: str) -> shapely.Geometry:
+    """The ground of a grid without some polygons of its pixels, in a CRS."""
+    rest = shapely.box(0, 0, grid.width, grid.height).difference(shapely.multipolygons(gaps))
+    dense = shapely.segmentize(rest, max(grid.width, grid.height) / _STEPS_ACROSS)
+    return shapely.transform(dense, lambda points: reproject(grid.to_map(points), grid.crs, crs))
 
 
 def _names(features: Features, field: str | None) -> list[str]:

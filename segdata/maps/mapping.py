@@ -61,7 +61,12 @@ class Mapper:
             )
 
     def cut_by(self, zones: Features, field: str | None) -> None:
-        self.zones = Zones(zones, field, self.sheets)
+        gaps = {
+            tile: np.concatenate([outlines.polygons() for outlines in mask.gaps])
+            for tile, mask in self.traced.items()
+            if mask.gaps
+        }
+        self.zones = Zones(zones, field, self.sheets, gaps)
 
     def fields(self) -> dict[str, type]:
         fields: dict[str, type] = {"area_m2": float, "tiles": list}

@@ -35,6 +35,8 @@ class Traced(NamedTuple):
     grid: Grid
     outlines: dict[int, list[Outlines]]
     facts: list[MaskFacts]
+    # The outlines of its nodata, if they were asked for.
+    gaps: list[Outlines]
 
 
 class _Fault(NamedTuple):
@@ -49,7 +51,10 @@ class BinaryReading:
 
     def runs(self, strip: Mask, first_row: int) -> tuple[dict[int, Runs], MaskFacts | None]:
         mask = self.rule.read(strip)
-        return {1: Runs.of(mask.foreground, first_row)}, mask.facts
+        runs = {1: Runs.of(mask.foreground, first_row)}
+        if mask.ignored is not None:
+            runs[INVALID] = Runs.of(mask.ignored, first_row)
+        return runs, mask.facts
 
     def classes(self, traced: Iterable[Traced]) -> dict[int, int]:
         """The class of each id that becomes polygons, once the masks have been checked as a set."""
@@ -68,9 +73,7 @@ class ClassReading:
 
     def runs(self, strip: Mask, first_row: int) -> tuple[dict[int, Runs], None]:
         ids = IdReader(self.labels, self.palette, are_predictions=True).read(strip).values
-        runs = Runs.by_value(ids, first_row)
-        runs.pop(INVALID, None)
-        return runs, None
+        return Runs.by_value(ids, first_row), None
 
     def classes(self, traced: Iterable[Traced]) -> dict[int, int]:
         """As `BinaryReading.classes`."""
@@ -147,11 +150,15 @@ def _index_of(background: MaskValue, labels: Labels, ids: str | None) -> int:
 
 
 def trace_files(
-    files: Mapping[str, Entry], rows: Mapping[str, Mapping[str, Any]], reading: Reading, workers: Workers
+    files: Mapping[str, Entry],
+    rows: Mapping[str, Mapping[str, Any]],
+    reading: Reading,
+    workers: Workers,
+    with_gaps: bool = False,
 ) -> dict[str, Traced]:
     """By id. A mask without coordinates takes those of its row, if `rows` has one."""
     tasks = [(entry, rows.get(tile, {})) for tile, entry in files.items()]
-    trace = partial(_trace_file, reading, shows_progress=len(tasks) == 1)
+    trace = partial(_trace_file, reading, shows_progress=len(tasks) == 1, with_gaps=with_gaps)
     results = dict(zip(files, workers.map(trace, tasks, "Tracing", chunk=1), strict=True))
     if faults := [found for found in results.values() if isinstance(found, _Fault)]:
         advice = ""
@@ -162,7 +169,9 @@ def trace_files(
     return {tile: found for tile, found in results.items() if isinstance(found, Traced)}
 
 
-def _trace_file(reading: Reading, task: tuple[Entry, Mapping[str, Any]], shows_progress: bool) -> Traced | _Fault:
+def _trace_file(
+    reading: Reading, task: tuple[Entry, Mapping[str, Any]], shows_progress: bool, with_gaps: bool
+) -> Traced | _Fault:
     """The mask's outlines, or what is wrong with it."""
     entry, row = task
     tracers: dict[int, Tracer] = defaultdict(Tracer)
@@ -178,12 +187,15 @@ def _trace_file(reading: Reading, task: tuple[Entry, Mapping[str, Any]], shows_p
                 except DataError as error:
                     return _Fault(f"{entry.path} {error.cause}", of_values=True)
                 for id_, runs in runs_by_id.items():
-                    tracers[id_].add(runs)
+                    if id_ != INVALID or with_gaps:
+                        tracers[id_].add(runs)
                 if facts is not None:
                     all_facts.append(facts)
     except DataError as error:
         return _Fault(str(error))
-    return Traced(entry.path, grid, {id_: tracer.finish() for id_, tracer in tracers.items()}, all_facts)
+    outlines = {id_: tracer.finish() for id_, tracer in tracers.items()}
+    gaps = outlines.pop(INVALID, [])
+    return Traced(entry.path, grid, outlines, all_facts, gaps)
 
 
 def _strip_height(width: int) -> int:

@@ -34,7 +34,7 @@ class Cover:
 
     def fitted(self, metric: Metric, prediction: Mask, reference: ReadReference) -> tuple[ReadReference, int]:
         """The reference to score this prediction against, and how many of its pixels are not covered."""
-        if prediction.invalid is None or prediction.grid is None:
+        if prediction.invalid is None or (prediction.grid is None and not self.clip):
             return reference, 0
         pair = read_pair(metric, prediction, reference)
         if (uncovered := _uncovered(metric, pair)) is None or not uncovered.any():

@@ -280,3 +280,13 @@ def test_a_scene_is_scored_against_the_tiles_of_a_dataset(guess, tmp_path):
     for path in (guess, shutil.copy(guess, tmp_path / "mosaic.tif")):
         found = segdata.score(path, "own", "published")
         assert found | {"notes": []} == expected | {"notes": []} and found["parking_iou"] == pytest.approx(IOU)
+
+
+@pytest.mark.parametrize("options", [{}, {"num_classes": 3}])
+def test_a_zone_is_not_covered_where_the_mask_has_no_data(tmp_path, options):
+    boxes = {"half": (32, 0, 96, 64), "hidden": (0, 0, 10, 10), "whole": (0, 64, 150, 100)}
+    zones = polygons(
+        tmp_path / "zones.geojson", [shapely.box(*box) for box in boxes.values()], [{"name": name} for name in boxes]
+    )
+    found = segdata.polygons(with_hole(tmp_path / "scene.tif", TRUTH, HOLE), zones=zones, **options)["area_by_zone"]
+    assert {name: zone["covered"] for name, zone in found.items()} == {"half": 0.5, "hidden": 0, "whole": 1}
