@@ -13,6 +13,8 @@ _WIDEST_MEAN_GAP = 8
 # Soft edges fill the levels just under 255, which ids do not reach unless they go on past it.
 _SOFT_LEVELS = range(230, 255)
 _VALUES_SHOWN = 8
+# Masks with this much white may as well be black on white.
+_MOSTLY_WHITE = 0.8
 
 
 def is_lossy_binary(survey: Survey) -> bool:
@@ -44,6 +46,19 @@ def refuse_two_ids(values: list[Value]) -> None:
         raise DataError(
             f"The masks hold {ids[0]} and {ids[1]}, and neither is 0. If one is the background, say which, as in "
             f"--background {ids[0]}. If both are classes, give --labels or --num-classes {ids[1] + 1}."
+        )
+
+
+def refuse_mostly_white(survey: Survey) -> None:
+    """Black and white masks that are mostly white may show a large class, or a small one in black."""
+    levels = {value: count for value, count in survey.shown.items() if not isinstance(value, tuple)}
+    white = sum(count for level, count in levels.items() if 255 - _RINGING <= level <= 255) / (
+        survey.shown.total() or 1
+    )
+    if white > _MOSTLY_WHITE and any(level <= _RINGING for level in levels):
+        raise DataError(
+            f"The masks are {white:.0%} white. If the class is drawn in black, give --background 255. If it is the "
+            "white, give --background 0."
         )
 
 

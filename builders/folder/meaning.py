@@ -13,6 +13,7 @@ from segdata.builders.folder.inferring import (
     infer_classes,
     is_binary_with_ignored,
     is_lossy_binary,
+    refuse_mostly_white,
     refuse_two_ids,
 )
 from segdata.builders.folder.options import Options
@@ -74,6 +75,9 @@ def _by_values(job: Job, pairs: Sequence[Pair], labels: Labels | None, burning: 
     options: Options = job.options if labels is None else _with_values_of(labels, job.options)
     some = _some_of_each_split(pairs)
     survey = survey_masks(some, burning, job.workers)
+    is_plain = options.background is None and options.ignore_index is None and not is_binary_with_ignored(survey)
+    if is_plain and (len(survey.shown) == 2 or is_lossy_binary(survey)):
+        refuse_mostly_white(survey)
     if is_lossy_binary(survey):
         return _binary(labels, options.rule(default_threshold=0.5), burning, "That undoes their lossy coding.")
     if len(_values(survey, options)) != 2 and len(some) < len(pairs):

@@ -75,7 +75,10 @@ def _survey_pair(burning: Burning, pair: Pair) -> Survey:
         for mask in masks_of(pair, burning):
             stored = _pixels_by_value(mask.with_background(0))
             shown = _through_palette(stored, mask.palette)
-            survey.add(Survey(stored, shown, 1, mask.lossy, shown is not stored))
+            has_palette = shown is not stored
+            if mask.values.dtype == bool:  # a picture of one bit a pixel shows 1 as white
+                shown = Counter({255 if value else 0: count for value, count in stored.items()})
+            survey.add(Survey(stored, shown, 1, mask.lossy, has_palette))
     return survey
 
 

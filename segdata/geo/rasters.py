@@ -51,6 +51,13 @@ class Raster:
         with _about_file(name):
             check_pixels(*dataset.block_shapes[0])
 
+    @property
+    def bare_grid(self) -> Grid | None:
+        """The grid of a file that has a transform and no CRS, as a world file without a .prj gives it."""
+        if self.grid.crs or self.dataset.transform.is_identity or self.dataset.transform.is_degenerate:
+            return None
+        return Grid(self.grid.width, self.grid.height, None, Transform(*self.dataset.transform[:6]))
+
     @cached_property
     def colours(self) -> list[str]:
         """Each band's tag: "red", "gray", "palette", "alpha", "undefined" and so on."""

@@ -19,8 +19,8 @@ def align(prediction: Mask, reference: Mask, resize: str | None = None) -> Mask:
         reference: The mask that stays as it is.
         resize: Lets in another size: "nearest", or "bilinear" for probabilities.
     """
-    if prediction.grid is not None and reference.grid is not None and prediction.grid.crs and reference.grid.crs:
-        orientation = _orientation(prediction.grid, reference.grid)
+    if grids := _comparable_grids(prediction, reference):
+        orientation = _orientation(*grids)
         if orientation != Orientation():
             prediction = _mapped(prediction, lambda pixels: np.ascontiguousarray(orientation.apply(pixels)))
         prediction = prediction._replace(grid=reference.grid)
@@ -35,6 +35,17 @@ def align(prediction: Mask, reference: Mask, resize: str | None = None) -> Mask:
     if resize == "nearest":
         return _mapped(prediction, lambda pixels: nearest(pixels, wanted))
     return _interpolated(prediction, wanted)
+
+
+def _comparable_grids(prediction: Mask, reference: Mask) -> tuple[Grid, Grid] | None:
+    """The two masks' grids, if both have one. A grid that names no CRS is taken to be in the other's."""
+    first, second = (mask.grid if mask.grid and mask.grid.crs else mask.bare_grid for mask in (prediction, reference))
+    if first is None or second is None:
+        return None
+    if first.crs and second.crs:
+        return first, second
+    crs = first.crs or second.crs
+    return replace(first, crs=crs), replace(second, crs=crs)
 
 
 def _orientation(grid: Grid, reference: Grid) -> Orientation:
@@ -57,7 +68,7 @@ def _with_size(grid: Grid, width: int, height: int) -> Grid:
 
 
 def _corner(grid: Grid) -> str:
-    crs = grid.crs if len(str(grid.crs)) < 30 else "its own CRS"
+    crs = grid.crs if grid.crs and len(grid.crs) < 30 else "its own CRS"
     pixels = f"{grid.width}x{grid.height} pixels of {abs(grid.transform.a):g}"
     return f"({grid.transform.c:.10g}, {grid.transform.f:.10g}) in {crs}, with {pixels}"
 

@@ -10,7 +10,7 @@ from segdata.common.digests import content_digest
 from segdata.errors import DataError, UsageError
 from segdata.masks import hard, soft
 from segdata.masks.checks import Kind, check_run
-from segdata.masks.facts import MaskFacts
+from segdata.masks.facts import GRADED, ONE_AND_255, MaskFacts
 from segdata.masks.labels import Labels
 from segdata.masks.mask import Mask, MaskValue, filled, holds
 from segdata.masks.png import encode_png
@@ -149,6 +149,8 @@ class BinaryRule:
         if self.threshold is not None or mask.soft:
             probabilities = soft.probabilities(mask, skipped, self.background, self.prefix)
             values, facts = soft.cut(probabilities, self.threshold or LOGITS_THRESHOLD, self.prefix)
+            if mask.lossy and facts.value == ONE_AND_255:  # the 1 is the coding's noise, and no label
+                facts = facts._replace(value=GRADED)
         elif self.foreground is not None:
             values, facts = hard.select(mask, skipped, self.foreground, self.background, self.prefix)
         else:

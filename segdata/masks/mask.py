@@ -32,6 +32,8 @@ class Mask(NamedTuple):
     from_file: bool = False
     # Whether the values are known to be probabilities, as those made from logits are.
     soft: bool = False
+    # From a world file that names no CRS. It places nothing on a map, but can be held to another mask's grid.
+    bare_grid: Grid | None = None
 
     @property
     def shape(self) -> tuple[int, int]:

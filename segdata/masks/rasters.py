@@ -19,13 +19,14 @@ _BLACK_AND_WHITE = [[0, 0, 0], [255, 255, 255]]
 def read_tiff(source: Entry | bytes) -> Mask:
     """The whole mask in a TIFF."""
     with _opened(source) as raster:
-        return read_window(raster)
+        return read_window(raster)._replace(bare_grid=raster.bare_grid)
 
 
 def with_sidecars(picture: Picture, entry: Entry) -> Mask:
     """The mask in a decoded PNG or the like, with the grid, the nodata and the mask band that lie beside its file."""
     with _opened(entry) as raster:
-        return _with_invalid(mask_of(picture, from_file=True, grid=_grid(raster, None)), raster, None)
+        mask = mask_of(picture, from_file=True, grid=_grid(raster, None))
+        return _with_invalid(mask, raster, None)._replace(bare_grid=raster.bare_grid)
 
 
 def read_window(raster: Raster, window: Window | None = None) -> Mask:

@@ -70,7 +70,7 @@ def _are_like_probabilities(logits: Any) -> bool:
 def _placed(reference: ReadReference, prediction: Mask) -> Mask:
     """The reference's mask, with its row's coordinates if the prediction has some to be held to."""
     mask = reference.mask
-    if prediction.grid is None or mask.grid is not None or not reference.columns.get("crs"):
+    if not (prediction.grid or prediction.bare_grid) or mask.grid is not None or not reference.columns.get("crs"):
         return mask
     height, width = mask.shape
     return mask._replace(grid=Grid.of_row(reference.columns, width, height))

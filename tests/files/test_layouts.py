@@ -263,3 +263,8 @@ def test_a_name_that_is_no_id_comes_back_to_be_refused():
 def test_one_mask_is_never_given_to_two_photos(tmp_path):
     sources = folder(tmp_path, ["images/train/1.jpg", "images/test/1.jpg", "!masks/1.png"])
     assert pair_files(layout_of(sources)).doubled
+
+
+@pytest.mark.parametrize("above", [["sep=,"], ["sep=;", "id"], ["Hard cases of May", "", "image,score"]])
+def test_what_a_spreadsheet_puts_above_a_list_is_no_id(above):
+    assert listed_ids([*above, "b", "typo", "a"], "abc") == ["b", "typo", "a"]

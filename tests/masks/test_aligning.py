@@ -79,3 +79,20 @@ def test_resizing_is_torchs(shape):
     assert np.allclose(align(read_mask(levels / 255), read_mask(ONES), "bilinear").values, bilinear[0, 0], atol=1e-5)
     from_file = align(read_mask(image_bytes(levels, mode="RGB")), read_mask(ONES), "bilinear").values
     assert from_file.dtype == np.uint8 and np.abs(from_file - 255 * bilinear[0, 0].numpy()).max() < 0.51
+
+
+@pytest.mark.parametrize("reference_has_crs", [False, True])
+def test_a_world_file_without_a_crs_is_held_to_the_references_ground(tmp_path, reference_has_crs):
+    def placed(side, pixels, west=400_000, north=3_700_000, down=-0.5):
+        world = f"0.5\n0\n0\n{down}\n{west + 0.25}\n{north + down / 2}\n"
+        return {f"{side}/a.png": image_bytes(pixels), f"{side}/a.pgw": world}
+
+    def score(side):
+        return segdata.score(tmp_path / side, references=tmp_path / "ref", metric="binary_eval")["iou"]
+
+    write_tree(tmp_path, {"ref/a.tif": REFERENCE} if reference_has_crs else placed("ref", ONES))
+    write_tree(tmp_path, placed("same", ONES) | placed("far", ONES, west=450_000))
+    write_tree(tmp_path, placed("south_up", ONES[::-1], north=3_700_000 - HEIGHT / 2, down=0.5))
+    assert score("same") == score("south_up") == 1
+    with pytest.raises(DataError, match="other ground"):
+        score("far")

@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 import evaluate
 import numpy as np
@@ -123,12 +124,12 @@ def test_what_a_crashed_rank_left_is_never_read(rank):
         first.compute(predictions=[MASK], references=[MASK])
 
 
-def test_rank_0_retries_alone_once_it_holds_every_row(rank, tmp_path):
+def test_rank_0_retries_alone_once_it_holds_every_row(rank, tmp_path, monkeypatch):
     first, second = rank(0), rank(1)
     first.add(prediction=MASK, reference=MASK)
     second.add(prediction=1 - MASK, reference=MASK)
-    (tmp_path / "file").touch()
-    failure, _ = together(lambda: first.compute(out=tmp_path / "file/result.json"), second.compute)
+    monkeypatch.setattr("segdata.scoring.saved.write_whole", Mock(side_effect=OSError("No space left on device")))
+    failure, _ = together(lambda: first.compute(out=tmp_path / "result.json"), second.compute)
     assert isinstance(failure, OSError) and first.compute()["miou"] == 0.5
 
 

@@ -12,14 +12,14 @@ def listed_ids(lines: Iterable[str], known: Iterable[str]) -> list[str]:
     """The ids that a list names, in its order. A name that is none of the `known` ids comes back as written.
 
     An id may be bare or a file's path, in any letter case. The list may have one id a line, several on a line, or be
-    a table with a title row and other columns. Lines that start with # are comments.
+    a table with a header and other columns. Lines that start with # are comments.
     """
     ids = _Ids(known)
     rows = [ids.cells(line) for line in lines if not line.lstrip().startswith("#") or ids.find(line)]
-    rows = [row for row in rows if any(row)]
-    if rows and not any(map(ids.find, rows[0])) and any(_TITLE.fullmatch(cell) for cell in rows[0] if cell):
-        # Under a title row, the ids are in the column that holds most of them. A column with no title numbers the rows.
-        title, *rows = rows
+    rows = [row for row in rows if any(row) and row[0].lower() != "sep="]  # Excel's note of the separator
+    if (header := _header_row(rows, ids)) is not None:
+        # Under a header, the ids are in the column that holds most of them. A column with no title numbers the rows.
+        title, *rows = rows[header:]
         columns = [[row[place] for row in rows if place < len(row)] for place, name in enumerate(title) if name]
         cells = max(columns, key=lambda column: len(set(map(ids.find, column)) - {None}))
     elif _every_cell_is_an_id(rows, ids):
@@ -57,6 +57,16 @@ class _Ids:
             cells += [cell] if is_one_name or is_path_with_spaces else parts
         whole = line.strip(_QUOTES)
         return [whole] if self.find(whole) and not self.find(cells[0]) else cells
+
+
+def _header_row(rows: list[list[str]], ids: _Ids) -> int | None:
+    """The place of a row of column names that comes before any id. What stands above it is a caption."""
+    for place, row in enumerate(rows):
+        if any(map(ids.find, row)):
+            break
+        if any(_TITLE.fullmatch(cell) for cell in row if cell):
+            return place
+    return None
 
 
 def _every_cell_is_an_id(rows: list[list[str]], ids: _Ids) -> bool:

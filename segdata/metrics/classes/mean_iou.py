@@ -35,9 +35,7 @@ def _parse_label_map(text: str) -> dict[int, int]:
 
 @dataclass(frozen=True)
 class MeanIouOptions(ClassFileOptions):
-    # The Hub's metric takes a palette image's indices.
-    palette: str | None = option("index", "how to read the predictions' palettes", choices=PALETTE_READINGS)
-    reference_palette: str | None = option("index", "as --palette, for the references", choices=PALETTE_READINGS)
+    # The first five are in the order in which the Hub's `_compute` takes them by position.
     num_labels: int | None = option(None, "K, for classes with the ids 0 to K-1", counting=False)
     ignore_index: int | bool | None = option(None, "the id of ignored pixels, such as 255", parse=int, counting=False)
     nan_to_num: float | None = option(None, "in Python, the number to return in place of NaN", counting=False)
@@ -45,6 +43,9 @@ class MeanIouOptions(ClassFileOptions):
         None, "change the references' ids first: OLD:NEW,...", parse=_parse_label_map, counting=False
     )
     reduce_labels: bool = option(False, "in the references 0 becomes 255, and the others go down by 1", counting=False)
+    # The Hub's metric takes a palette image's indices.
+    palette: str | None = option("index", "how to read the predictions' palettes", choices=PALETTE_READINGS)
+    reference_palette: str | None = option("index", "as --palette, for the references", choices=PALETTE_READINGS)
 
 
 class MeanIouScores(ClassSumGroup):
@@ -109,6 +110,7 @@ class MeanIouMetric(ClassMetric):
             raise DataError(f"{faults[0]} `num_labels` and `reduce_labels` decide the classes.")
         if faults := reading.prediction_faults(rows, confusion):
             raise DataError(f"Some predictions hold an id past the {len(labels):,} of `num_labels`:{listing(faults)}")
+        self._refuse_one_class_of_two(confusion, reading)
         finished = summed_by_class(rows, reading, len(labels), has_bands=False)
         confusions = commonest_confusions(reading.by_class(confusion, len(labels)), len(labels))
         return Finished(finished, details={"confusions": confusions}, caveats=self._doubts(confusion, reading))
@@ -168,7 +170,18 @@ class MeanIouMetric(ClassMetric):
                 f"{reading.accuracy(confusion):.1%} of the pixels are right, and {evidence.accuracy:.1%} would be with "
                 f"`reduce_labels` as {not self.options.reduce_labels}. Are the predictions' ids off by one?"
             )
-        ids = np.unique(confusion.reference)
-        if classes == 2 and self.options.ignore_index in ids and np.count_nonzero(reading.references[ids] >= 0) < 2:
-            doubts.append("`ignore_index` leaves the references with one of their two classes, so IoU is only recall.")
         return doubts
+
+    def _refuse_one_class_of_two(self, confusion: Confusion, reading: Reading) -> None:
+        """With the other class ignored, a prediction of this one everywhere would be perfect."""
+        ids = np.unique(confusion.reference)
+        classes = reading.references[ids[ids != INVALID]]
+        if len(self._known()) != 2 or IGNORED not in classes or len(set(classes.tolist()) - {IGNORED}) == 2:
+            return
+        if self.dataset_labels is not None and self.dataset_labels.ignore_index in ids:
+            return  # a prepared dataset's ignored pixels are known to be no class
+        raise DataError(
+            "`ignore_index` or `reduce_labels` leaves the references with one of their two classes, so a prediction of "
+            "that class everywhere would score 1. For masks of 0 and 255, give `label_map={255: 1}`. For masks of 0 "
+            "and 1, give `ignore_index=255` and `reduce_labels=False`."
+        )

@@ -45,3 +45,14 @@ def test_scores_on_an_export_compare_with_those_on_its_source(tmp_path, options)
     segdata.prepare("folder", source=tmp_path / "out", name="again")
     first, second = (segdata.score(tmp_path / "out/test/masks", name, intervals=False) for name in ("mine", "again"))
     assert first["signature"] == second["signature"]
+
+
+@pytest.mark.parametrize(("suffix", "form"), [("png", {}), ("png", {"mode": "1"}), ("jpg", {"format": "JPEG"})])
+def test_black_on_white_is_asked_about_and_either_answer_is_followed(tmp_path, suffix, form):
+    line = np.zeros(MASKS[0].shape, bool)
+    line[:, :4] = True
+    folder = source(tmp_path / "in", lambda _: image_bytes(np.uint8(255) * ~line, **form), suffix)
+    with pytest.raises(DataError, match="give --background 255"):
+        prepared(folder)
+    np.testing.assert_array_equal(prepared(folder, background=255)[0], line)
+    np.testing.assert_array_equal(prepared(folder, background=0, replace=True)[0], ~line)

@@ -50,7 +50,7 @@ def test_real_photos_arrive_through_a_broken_transfer(real_data, monkeypatch):
             photo, soft = pairs[row["id"]]
             assert np.array_equal(row["mask"], soft >= 128)
             assert np.array_equal(row["image"], photo) if split == "train" else 3 < np.mean(row["image"]) < 20
-    assert segdata.audit(NAME)["leaks"] == 0
+    assert segdata.audit(NAME, views=False)["leaks"] == 0
 
 
 def test_a_second_run_needs_no_network(server, monkeypatch):

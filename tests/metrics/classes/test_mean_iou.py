@@ -83,9 +83,20 @@ def test_ids_outside_the_classes_are_refused(metric):
         metric._compute([[[0, 3]]], [[[0, 1]]], num_labels=3, ignore_index=255)
 
 
-def test_ignoring_one_of_two_classes_is_warned_of(metric):
-    with pytest.warns(segdata.SegdataWarning, match="only recall"):
-        metric._compute([[[1, 1]]], [[[0, 1]]], num_labels=2, ignore_index=0)
+@pytest.mark.parametrize(
+    ("foreground", "options", "advised"),
+    [
+        (255, {"ignore_index": 255}, {"label_map": {255: 1}}),
+        (1, {"ignore_index": 0}, {"ignore_index": 255}),
+        (1, {"ignore_index": 255, "reduce_labels": True}, {"reduce_labels": False}),
+    ],
+)
+def test_ignoring_one_of_two_classes_is_refused_and_the_advice_works(metric, foreground, options, advised):
+    references = [[[0, foreground]]]
+    with pytest.raises(segdata.DataError, match="one of their two classes"):
+        metric._compute([[[0, 0]]], references, num_labels=2, **options)
+    assert metric._compute([[[0, 1]]], references, num_labels=2, **options | advised)["mean_iou"] == 1
+    assert metric._compute([[[0, 0]]], references, num_labels=2, **options | advised)["mean_iou"] == 0.25
 
 
 def test_masks_of_several_sizes_may_copy_the_ignored_id(metric):
