@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -53,6 +53,7 @@ class BatchReader:
 
     A batch is a dict. `image` is BxHxWx3 uint8, with any further bands after blue, and `mask` is BxHxW. Every other
     column is a list. A batch that was not augmented goes straight into `metric.add_batch(rows=batch)`.
+    The reader is also a map-style dataset of batches, for `DataLoader(reader, batch_size=None, num_workers=4)`.
 
     Args:
         dataset: A dataset's name, a `datasets.Dataset`, a fold (a `DatasetDict`), or a list of rows.
@@ -115,6 +116,7 @@ class BatchReader:
         else:
             raise UsageError("`config` goes with a dataset's name. For one split of a fold, give `split`.")
         self._cached = cache
+        self._last_order: tuple[int, list[int]] | None = None
 
     def set_epoch(self, epoch: int) -> None:
         """Call it before each epoch, for a new order and new augmentation."""
@@ -124,12 +126,33 @@ class BatchReader:
         return -(-len(self._own_share()) // self._batch_size)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        order = np.arange(len(self._rows))
-        if self._shuffle:
-            order = np.random.PCG64(stable_int(self._seed, self.epoch)).random_raw(len(order)).argsort(kind="stable")
-        samples = self._samples(order[self._own_share()].tolist(), self.epoch)
+        samples = self._samples(self._positions(self.epoch), self.epoch)
         while batch := list(islice(samples, self._batch_size)):
             yield _gathered(batch)
+
+    def __getitem__(self, index: int | tuple[int, int]) -> dict[str, Any]:
+        """The batch that a loop gives at `index`, or at `(epoch, index)`. It is read in the calling thread."""
+        epoch, number = index if isinstance(index, tuple) else (self.epoch, index)
+        epoch = operator.index(epoch)
+        positions = self._positions(epoch)
+        start = range(0, len(positions), self._batch_size)[operator.index(number)]
+        samples = [self._read(epoch, position) for position in positions[start : start + self._batch_size]]
+        if self._transform:
+            samples = [self._transformed(epoch, sample) for sample in samples]
+        return _gathered(samples)
+
+    def __getitems__(self, indices: list[int]) -> NoReturn:
+        """A torch DataLoader calls this only if it means to make batches itself."""
+        raise UsageError("A BatchReader gives whole batches, so give its DataLoader batch_size=None.")
+
+    def _positions(self, epoch: int) -> list[int]:
+        """This rank's rows, in the order of that epoch. The last answer is kept, as each index asks for it."""
+        if self._last_order is None or self._last_order[0] != epoch:
+            order = np.arange(len(self._rows))
+            if self._shuffle:
+                order = np.random.PCG64(stable_int(self._seed, epoch)).random_raw(len(order)).argsort(kind="stable")
+            self._last_order = (epoch, order[self._own_share()].tolist())
+        return self._last_order[1]
 
     def _own_share(self) -> range:
         """This rank's places in the order of all rows."""

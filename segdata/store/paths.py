@@ -25,7 +25,9 @@ def home() -> Path:
 
 
 def dataset_folder(name: str) -> Path:
-    if not isinstance(name, str) or not _DATASET_NAME.fullmatch(name):
+    if not isinstance(name, str):
+        raise UsageError(f"Give a dataset's name, and not a {type(name).__name__}. `segdata list` shows the names.")
+    if not _DATASET_NAME.fullmatch(name):
         raise UsageError(
             f"{name!r} is not a dataset's name, which is a lower-case letter and then letters, digits, _ or -. "
             "`segdata list` shows the names."

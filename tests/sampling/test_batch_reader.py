@@ -1,3 +1,4 @@
+import pickle
 import sys
 
 import evaluate
@@ -162,3 +163,39 @@ def test_statistics_are_those_of_all_pixels_whether_recorded_or_measured(dataset
 def test_a_flipped_photo_is_copied_whole(bands):
     flipped = np.random.default_rng(0).integers(0, 256, (9, 11, bands), np.uint8)[2:, 3:10][:, ::-1]
     assert np.array_equal(contiguous_copy(flipped), flipped) and contiguous_copy(flipped).flags.c_contiguous
+
+
+def add_noise(image, mask):
+    return image + np.random.randint(9, size=image.shape, dtype=np.uint8), mask
+
+
+def pixels_of(batches):
+    return [(batch["id"], batch["image"].tolist(), batch["mask"].tolist()) for batch in batches]
+
+
+@pytest.mark.parametrize("cache", [False, True])
+def test_an_index_gives_the_batch_that_a_loop_does(tiny, cache):
+    reader = BatchReader("tiny", batch_size=3, crop=8, flip=True, transform=add_noise, cache=cache, world_size=2)
+    sent = pickle.loads(pickle.dumps(reader))
+    first = pixels_of(reader)
+    reader.set_epoch(1)
+    second = pixels_of(reader)
+    assert pixels_of(reader[index] for index in range(len(reader))) == second != first
+    assert pixels_of(sent[1, index] for index in range(len(reader))) == second
+    assert pixels_of([sent[-1]]) == first[-1:]
+    with pytest.raises(IndexError):
+        reader[len(reader)]
+
+
+def test_the_workers_of_a_data_loader_give_each_batch_once(tiny):
+    torch_data = pytest.importorskip("torch.utils.data")
+    reader = BatchReader("tiny", batch_size=3, crop=8, transform=add_noise, cache=True)
+    reader.set_epoch(2)
+    assert pixels_of(torch_data.DataLoader(reader, batch_size=None, num_workers=2)) == pixels_of(reader)
+    with pytest.raises(segdata.UsageError, match="batch_size=None"):
+        list(torch_data.DataLoader(reader))
+
+
+def test_rows_in_place_of_a_name_are_refused_without_being_printed(tiny):
+    with pytest.raises(segdata.UsageError, match=r"^Give a dataset's name, and not a DatasetDict\."):
+        segdata.statistics(segdata.load("tiny"))
