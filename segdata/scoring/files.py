@@ -119,6 +119,13 @@ def _advice(found: FilesById) -> str:
         return "Add them, or name the images to score with --subset."
     if any(re.match(r"\d+shot-seed\d+-", entry.stem) for entry in found.unmatched):
         return "The files are named after episodes. Give their file with --episodes."
+    # Such files are not paired unasked, since another split's predictions would have the same names.
+    example = found.unmatched[0]
+    if longer := next((id_ for id_ in found.missing if id_.endswith(f"_{example.stem}")), None):
+        return (
+            "The files' names lack the start of the ids, which tells apart images of one name. Name each after its "
+            f"id: {longer}{example.suffix} in place of {example.name}."
+        )
     return (
         f"The files have other names, such as {found.unmatched[0].name}. Check the dataset and the split, "
         "or say how the names hold the ids, as in --pattern '{id}_pred'."
