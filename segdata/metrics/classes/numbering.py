@@ -9,17 +9,18 @@ import numpy as np
 
 from segdata.errors import DataError, UsageError, listing
 from segdata.masks.class_lookup import UNKNOWN, classes_by_id, looks_like_indices
+from segdata.masks.label_files import LABEL_SETS, read_labels
 from segdata.masks.labels import Labels
 from segdata.metrics.classes.mix_ups import Evidence, weigh
 from segdata.metrics.classes.pair_counts import Confusion
 from segdata.metrics.classes.reading import Reading
 
 ID_KINDS = ("index", "stored")
-_SHIFTS = {
-    1: "with 1 added to each predicted id. Add it or, if your model has no class for the references' 0, prepare them "
-    "with `labels` that list only its classes, and have the row ignore,0.",
-    -1: "with 1 taken from each predicted id. Save the argmax as it is, counted from 0.",
-}
+_SAVE_THE_ARGMAX = "Save the argmax as it is, counted from 0."
+_PREPARE_WITHOUT_ZERO = (
+    " If your model has no class for the references' 0, prepare them with `labels` that list only its classes, and "
+    "have the row ignore,0."
+)
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,8 @@ class Numbering:
                 f"The references hold only ids below {len(self.plain_labels)}, and 255, as class indices (train ids) "
                 'do. If they are, give `reference_ids` as "index". If they are not, give it as "stored".'
             )
+        if self.prediction_ids == "stored":
+            return self._doubt_stored_ids(confusion)
         current, fits = self.reading(), []
         for other in self._others():
             reading = other.reading()
@@ -80,15 +83,33 @@ class Numbering:
         return _refuse_if_certain(current.accuracy(confusion), advice, [evidence for _, evidence in fits])
 
     def _check_shifts(self, confusion: Confusion) -> list[str]:
-        """References of indices, as a prepared dataset's are, have no other numbering that would explain a shift."""
-        if self.reference_ids != "index" or self.prediction_ids is not None:
+        """Predictions can be off by one in ways that no option reads."""
+        if self.prediction_ids is not None or (self.reduce_zero_label is False and self.reference_ids != "index"):
             return []
         current = self.reading()
-        for shift, remedy in _SHIFTS.items():
-            shifted = current._replace(predictions=np.roll(current.predictions, -shift))
-            if evidence := weigh(confusion, current, shifted, len(self.plain_labels)):
-                advice = f"{evidence.accuracy:.1%} are right {remedy}"
-                return _refuse_if_certain(current.accuracy(confusion), [advice], [evidence])
+        raised, lowered = np.append(current.predictions[1:], UNKNOWN), np.append(UNKNOWN, current.predictions[:-1])
+        # Taking 1 from the ids and clipping at 0 leaves the first class, often most of the pixels, where it was.
+        raised_but_zero = np.append(current.predictions[0], raised[1:])
+        remedy = _SAVE_THE_ARGMAX + (_PREPARE_WITHOUT_ZERO if self.reference_ids == "index" else "")
+        shifts = {
+            f"1 added to each predicted id. {remedy}": Reading(current.references, raised),
+            f"1 added to each predicted id but 0. {remedy}": Reading(current.references, raised_but_zero),
+            f"1 taken from each predicted id. {_SAVE_THE_ARGMAX}": Reading(current.references, lowered),
+        }
+        best = max(shifts, key=lambda shift: shifts[shift].accuracy(confusion))
+        if evidence := weigh(confusion, current, shifts[best], len(self.plain_labels)):
+            advice = f"{evidence.accuracy:.1%} are right with {best}"
+            return _refuse_if_certain(current.accuracy(confusion), [advice], [evidence])
+        return []
+
+    def _doubt_stored_ids(self, confusion: Confusion) -> list[str]:
+        """The option was given, so a better fit without it is only a caveat."""
+        current, as_indices = self.reading(), replace(self, prediction_ids="index").reading()
+        if evidence := weigh(confusion, current, as_indices, len(self.plain_labels)):
+            return [
+                f"{current.accuracy(confusion):.1%} of the pixels are right, and {evidence.accuracy:.1%} would be with "
+                "the predictions read as indices. If they are a model's argmax, leave `prediction_ids` out."
+            ]
         return []
 
     def unknown_references_advice(self, ids: np.ndarray) -> str:
@@ -100,7 +121,13 @@ class Numbering:
             fits = UNKNOWN not in replace(self, reference_ids="index").reading().references[ids]
             return ' If the references hold indices already, give `reference_ids` as "index".' if fits else ""
         fits = classes in ids and UNKNOWN not in replace(self, reduce_zero_label=True).reading().references[ids]
-        return " If 0 is ignored and the classes start at 1, give `reduce_zero_label`." if fits else ""
+        if fits:
+            return " If 0 is ignored and the classes start at 1, give `reduce_zero_label`."
+        for name in LABEL_SETS:
+            named = read_labels(name)
+            if len(named) == classes and set(ids[ids >= classes].tolist()) & set(named.values):
+                return f' If they hold the ids that {name} stores, give `labels` as "{name}".'
+        return ""
 
     def unknown_predictions_advice(self, confusion: Confusion) -> str:
         """The start of the message about predictions that hold an id of no class."""

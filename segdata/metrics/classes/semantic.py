@@ -141,9 +141,13 @@ class SemanticMetric(ClassMetric):
 
     def _check_references(self, rows: list[Row], confusion: Confusion, reading: Reading, labels: Labels) -> None:
         ids = np.unique(confusion.reference)
-        if faults := reading.reference_faults(rows, confusion, labels):
+        are_indices = self._known().reference_ids == "index"
+        if faults := reading.reference_faults(rows, confusion, Labels.numbered(len(labels)) if are_indices else labels):
+            advice = self._known().unknown_references_advice(ids)
+            if self.options.reference_ids == "index" and set(ids[ids >= len(labels)].tolist()) & set(labels.values):
+                advice = " If they hold the stored ids, leave `reference_ids` out."
             others = f" References with such ids: {len(faults):,}." if len(faults) > 1 else ""
-            raise DataError(f"{faults[0]}{self._known().unknown_references_advice(ids)}{others}")
+            raise DataError(f"{faults[0]}{advice}{others}")
         valid = ids[ids != INVALID]
         scored, ignored = valid[reading.references[valid] >= 0], valid[reading.references[valid] < 0].tolist()
         if not len(scored):

@@ -81,3 +81,31 @@ def test_saying_that_the_zero_label_is_not_reduced_settles_it_too(semantic):
 def test_a_shift_that_two_classes_suggest_is_only_a_caveat(semantic):
     found = semantic([TRUTH % 2], [TRUTH % 2 + 1], num_classes=3)
     assert found["miou"] == 0 and "`reduce_zero_label`" in found["caveats"][0]
+
+
+@pytest.mark.parametrize("options", [{"labels": name} for name in SETS] + [{"labels": "voc", "reference_ids": "index"}])
+def test_predictions_that_were_reduced_and_clipped_are_refused(semantic, options):
+    truth = np.concatenate([np.zeros(2400, int), np.arange(7).repeat(200)]).reshape(38, 100)
+    stored = np.array(read_labels(options["labels"]).values)[truth]
+    with pytest.raises(segdata.DataError, match="seem to be numbered another way"):
+        semantic([np.maximum(truth - 1, 0)], [stored], **options)
+    assert semantic([truth], [stored], **options)["miou"] == 1
+
+
+def test_indices_that_are_said_to_be_stored_ids_get_a_caveat_that_names_the_option(semantic):
+    found = semantic([TRUTH], [TRUTH + 1], labels="ade20k", prediction_ids="stored")
+    assert found["miou"] == 0 and "100.0% would be" in found["caveats"][0] and "`prediction_ids`" in found["caveats"][0]
+
+
+@pytest.mark.parametrize(
+    ("options", "advice"),
+    [
+        ({"num_classes": 19, "ignore_index": 255}, '`labels` as "cityscapes"'),
+        ({"labels": "cityscapes", "reference_ids": "index"}, "from 0 to 18.*leave `reference_ids` out"),
+    ],
+)
+def test_stored_references_that_are_taken_for_indices_name_the_option(semantic, options, advice):
+    stored = np.array(read_labels("cityscapes").values)[TRUTH + 10]
+    with pytest.raises(segdata.DataError, match=advice):
+        semantic([TRUTH + 10], [stored], **options)
+    assert semantic([TRUTH + 10], [stored], labels="cityscapes")["miou"] == 1
