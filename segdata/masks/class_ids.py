@@ -124,8 +124,8 @@ class IdReader:
                 "Colour-coded masks need `labels`: a file with each class's name and colour."
             )
         raise DataError(
-            f"is colour-coded, with colours such as {show_value(tuple(used[-1].tolist()))}. "
-            "Such masks need `labels`: a file with each class's name and colour."
+            "is colour-coded, and no colours of the classes are known. Save the class ids in place of the colours or, "
+            "if the references have these colours, give `labels` as a file with each class's name and colour."
         )
 
     def _of_coded_colours(self, colours: np.ndarray, packed: np.ndarray, blue: bool) -> Ids:

@@ -81,7 +81,8 @@ def _from_array(values: np.ndarray) -> Mask:
     if values.ndim != 2 and (values.ndim != 3 or values.shape[2] not in (1, 3, 4) or _is_four_classes(values)):
         raise DataError(
             f"has shape {values.shape}, and a mask is HxW, 1xHxW or HxWx1 (or HxWx3 colours). "
-            "Give per-class scores as `logits` or take their argmax, and give a batch as a list of masks."
+            "Of per-class scores, take the argmax or, for a binary metric, the foreground's probability. "
+            "The metrics of `evaluate` also take them as logits=, and a batch as a list of masks."
         )
     check_pixels(values.shape[1], values.shape[0])
     return split_alpha(values).with_nodata(None)

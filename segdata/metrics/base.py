@@ -86,7 +86,10 @@ class Metric(ABC):
         if resize is not None:
             require_choice("resize", resize, RESIZE_METHODS)
         if resize == "bilinear" and self.MASKS == "classes":
-            raise UsageError('Class ids cannot be blended. Give `resize` as "nearest", or give `logits` in Python.')
+            raise UsageError(
+                'Class ids cannot be blended. Give `resize` as "nearest". To resize per-class scores bilinearly, give '
+                "them to this metric in `evaluate`, as logits=."
+            )
         self.resize, self.dataset_labels = resize, dataset_labels
         if dataset_labels is not None:
             self.check_labels(dataset_labels)
