@@ -1,8 +1,9 @@
 """The notes under a table for a paper."""
 
 from collections.abc import Sequence
+from typing import Any
 
-from segdata.metrics.signature import fields_of
+from segdata.metrics.signature import UNKNOWN, fields_of
 from segdata.metrics.summary import Scored, interval_basis
 from segdata.metrics.uncertainty import RESAMPLES
 from segdata.reports.remarks import benchmark_name, describe_system, group_remarks, title
@@ -38,23 +39,37 @@ def legend(columns: Sequence[Column], baseline: str | None, with_marks: bool) ->
 def provenance(systems: Sequence[tuple[str, Scored]]) -> list[str]:
     """A note for each benchmark: what was scored, what holds for all its results, and then what holds for only some."""
     by_benchmark: dict[tuple[str | None, ...], list[tuple[str, Scored]]] = {}
+    # A result that names no dataset joins the one whose references it has, as it does in the columns.
+    named = {_measured(scored): scored.result for _, scored in systems if scored.result["dataset"]}
+
+    def naming(scored: Scored) -> dict[str, Any]:
+        return scored.result if scored.result["dataset"] else named.get(_measured(scored), scored.result)
+
     for name, scored in systems:
-        key = (scored.metric.NAME, benchmark_name(scored.result), scored.provenance.protocol)
+        key = (scored.metric.NAME, benchmark_name(naming(scored)), scored.provenance.protocol)
         by_benchmark.setdefault(key, []).append((name, scored))
     notes = []
     for results in by_benchmark.values():
         said = [(name, _remarks(scored)) for name, scored in results]
         shared = [remark for remark in said[0][1] if all(remark in remarks for _, remarks in said)]
-        titles = [f"{title(scored.result)}." for _, scored in results]
+        titles = [f"{title(naming(scored))}." for _, scored in results]
         own = [f"{name}: {remark}" for name, remarks in said for remark in remarks if remark not in shared]
         notes.append(" ".join(dict.fromkeys([*titles, *shared, *own])))
     return notes
 
 
 def signatures(systems: Sequence[tuple[str, Scored]]) -> list[str]:
-    """The results' signatures, without those that another holds whole."""
-    fields = {scored.result["signature"]: fields_of(scored.result["signature"]).items() for _, scored in systems}
+    """The results' signatures, without those whose known fields another holds too."""
+    fields = {scored.result["signature"]: _known_fields(scored.result["signature"]) for _, scored in systems}
     return [signature for signature, own in fields.items() if not any(own < other for other in fields.values())]
+
+
+def _known_fields(signature: str) -> set[tuple[str, str]]:
+    return {(key, value) for key, value in fields_of(signature).items() if value != UNKNOWN}
+
+
+def _measured(scored: Scored) -> tuple[str | None, ...]:
+    return scored.metric.NAME, fields_of(scored.result["signature"])["references"], scored.provenance.protocol
 
 
 def _remarks(scored: Scored) -> list[str]:

@@ -131,6 +131,8 @@ def test_bare_arrays_join_the_dataset_whose_references_they_have(tiny):
         ("tiny", 0, None),
         ("tiny", 1, 2 / 2**4),
     ]
+    text = segdata.table(["arrays.json", "files.json"])["table"]
+    assert text.count("Signature") == 1 and "unknown" not in text and "the given references" not in text
 
 
 def test_intervals_are_worked_out_for_a_result_that_was_saved_without_them():
