@@ -60,7 +60,17 @@ def test_a_store_of_class_masks_keeps_its_ignored_pixels_and_its_result(store, t
     assert segdata.score(tmp_path, "shapes", metric="semantic_eval")["miou"] == 1
     assert segdata.compare(FORMAT_1 / "shapes-result.json", tmp_path, "shapes")["miou"]["b"] == 1
     assert next(iter(segdata.BatchReader("shapes", split="validation")))["mask"][0, 0, 3] == 1000
-    segdata.show("shapes", tmp_path / "page.html")
+
+
+@pytest.mark.parametrize("name", ["tiny", "shapes", "lots"])
+def test_a_store_is_shown_measured_audited_and_exported(store, tmp_path, name):
+    split, rows = next(iter(segdata.load(name).items()))
+    segdata.show(name, tmp_path / "page.html")
+    assert rows[0]["id"] in (tmp_path / "page.html").read_text()
+    assert len(segdata.statistics(name, split=split)["bands"]) == (4 if name == "lots" else 3)
+    assert segdata.audit(name, views=False)["splits"][split] == len(rows)
+    segdata.export(name, tmp_path / "exported")
+    assert list((tmp_path / "exported").rglob(f"{rows[0]['id']}.*"))
 
 
 def released_tiles():

@@ -157,7 +157,7 @@ def _sample_cards(data: Prepared, split: str, count: int) -> list[Card]:
             view, legend = mask_view(photo, mask, record.labels)
             views.append(view)
         details = []
-        if record.columns.label and row[record.columns.label] is not None:
+        if record.columns.label and row.get(record.columns.label) is not None:
             details.append(record.labels.names[row[record.columns.label]])
         if record.scoring.group and row[record.scoring.group] is not None:
             details.append(str(row[record.scoring.group]))

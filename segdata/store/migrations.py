@@ -3,6 +3,7 @@
 from typing import Any
 
 # Format 1 recorded none of these, as they were the same for every dataset.
+# So a migrated config names columns that its rows may lack, and readers pass over those.
 _IGNORED = 1000
 _BANDS = ["nir"]
 _GROUPS = ["photo", "city", "area"]
