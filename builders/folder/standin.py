@@ -28,9 +28,9 @@ def draw_shapes(seed: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def write_standin(folder: Path) -> StandIn:
-    """Thirty pairs, and the predictions of a toy model that gives each pixel the class of the nearest colour."""
+    """Forty pairs, and the predictions of a toy model that gives each pixel the class of the nearest colour."""
     files = {"source/class_names.txt": "\n".join(CLASSES).encode()}
-    for number in range(30):
+    for number in range(40):
         split, id_ = "train" if number < 20 else "test", f"shapes_{number:02}"
         photo, mask = draw_shapes(number)
         files[f"source/images/{split}/{id_}.jpg"] = bytes(imagecodecs.jpeg8_encode(photo, level=92))

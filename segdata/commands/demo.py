@@ -88,7 +88,7 @@ def _run(dataset: str, standin: StandIn, work: Path, folder: DemoFolder, result:
 
 def _few_shot_study(sampler: EpisodeSampler, model: Callable[..., Any], work: Path, report: Path) -> tuple[Any, str]:
     """Score the model with and without its supports. Gives the first's result, and the table of both."""
-    episodes, systems = work / "episodes.json", ["without supports", "with supports"]
+    episodes, systems = work / "episodes.json", ["zero-shot", "few-shot"]
     sampler.save(episodes)
     for episode in sampler:
         for system, supports in zip(systems, [(), episode.supports], strict=True):
@@ -96,7 +96,7 @@ def _few_shot_study(sampler: EpisodeSampler, model: Callable[..., Any], work: Pa
     saved = [work / f"{system}.json" for system in systems]
     score(work / systems[0], episodes=episodes, scores="centerline", out=saved[0])
     scored = score(work / systems[1], episodes=episodes, scores="centerline", out=saved[1], html=report)
-    return scored, table(saved, baseline=systems[0], columns=["miou", "cl_iou"])["table"]
+    return scored, table(saved, baseline=systems[0], columns=["miou", "fb_iou"])["table"]
 
 
 def _audit_of_copies(name: str, sampler: EpisodeSampler, work: Path, page: Path) -> str:

@@ -158,5 +158,5 @@ def render(result: PrepareResult) -> str:
         label = "" if config == "default" else f"{config}: "
         argument = "" if config == default else f', "{config}"'
         state = "" if summary["complete"] else "  (INCOMPLETE: not the whole benchmark)"
-        parts.append(f'{label}load_dataset("segdata/{name}"{argument}){state}\n{as_text(table)}')
+        parts.append(f'{label}Load it with load_dataset("segdata/{name}"{argument}){state}\n{as_text(table)}')
     return "\n\n".join(parts)

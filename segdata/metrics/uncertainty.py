@@ -56,10 +56,9 @@ def interval_basis(count: int, unit: str) -> IntervalBasis:
     if count >= FEWEST_UNITS:
         note = f"95% bootstrap intervals, from {RESAMPLES:,} resamples by {unit} ({count:,} of them)."
         return IntervalBasis(unit=unit, units=count, method="bootstrap", note=note)
-    note = (
-        f"The range by {unit}, not a 95% interval: there {'is' if count == 1 else 'are'} only {count}, "
-        f"and a bootstrap of under {FEWEST_UNITS} comes out too narrow."
-    )
+    note = f"The range is from the worst {unit} to the best: there are {count}, and an interval needs {FEWEST_UNITS}."
+    if count == 1:
+        note = f"There is no interval, as only one {unit} was scored."
     return IntervalBasis(unit=unit, units=count, method="range", note=note)
 
 

@@ -20,7 +20,9 @@ def benchmark_name(result: Result) -> str:
 
 
 def title(result: Result) -> str:
-    line = f"{result['metric']} on {benchmark_name(result)}: {result['images']:,} images"
+    line = f"{result['metric']} on {benchmark_name(result)}: {result['images']:,} image"
+    if result["images"] != 1:
+        line += "s"
     if "episodes" in result:
         line += f", {result['episodes']:,} {result['protocol']} episodes"
     if result["complete"] is False:

@@ -15,7 +15,14 @@ from segdata.options import PathLike
 from segdata.reports.page import Card, CardGroup, count_chart, write_page
 from segdata.reports.pictures import OUTCOME_SWATCHES, clearest_view, outcome_view
 from segdata.reports.remarks import score_remarks, sections, title
-from segdata.reports.score_tables import declared_views, further_tables, score_table, subset_scores, with_shots
+from segdata.reports.score_tables import (
+    declared_views,
+    further_tables,
+    score_table,
+    shown_intervals,
+    subset_scores,
+    with_shots,
+)
 from segdata.sampling.arrays import image_array
 from segdata.scoring.running import Run
 
@@ -56,7 +63,7 @@ def _score_charts(result: Result) -> list[Chart]:
     titles, parts = titles_of(result), sections(result)
     primary = next(iter(titles))
     bars = [
-        Bar(with_shots(titles[key], name), section[key], percent(section[key]), section.get("intervals", {}).get(key))
+        Bar(with_shots(titles[key], name), section[key], percent(section[key]), shown_intervals(section).get(key))
         for key in list(titles)[: 2 if "by_shots" in result else 6]
         for name, section in parts.items()
     ]

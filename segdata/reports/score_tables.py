@@ -33,10 +33,15 @@ def score_table(result: Result) -> Table:
         if len(section.get("per_seed", ())) > 1:
             header.append("SD over seeds")
             columns.append([percent(section["std"][key]) for key in titles])
-        if "intervals" in section:
+        if shown_intervals(section):
             header.append(_interval_title(section))
             columns.append([span(section["intervals"][key]) for key in titles])
     return Table(header, list(zip(titles.values(), *columns, strict=True)))
+
+
+def shown_intervals(section: Result) -> Result:
+    """None for a single unit, whose range has no width and would pass for certainty."""
+    return section["intervals"] if "intervals" in section and section["interval_basis"]["units"] > 1 else {}
 
 
 def further_tables(result: Result) -> list[Table]:

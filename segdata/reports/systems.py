@@ -17,6 +17,7 @@ from segdata.metrics.signature import conflicts, fields_of, sign
 from segdata.metrics.summary import Scored
 from segdata.metrics.units import Units
 from segdata.reports.remarks import benchmark_name
+from segdata.reports.score_tables import shown_intervals
 
 Spread = Literal["deviation", "interval", "none"]
 SIGNIFICANCE = 0.05
@@ -216,7 +217,9 @@ def _measure(block: Block, columns: Sequence[Column], spread: Spread | None) -> 
         has_seeds = len(section.get("per_seed", ())) > 1
         deviations = section["std"] if has_seeds and spread in (None, "deviation") else {}
         wants_intervals = spread == "interval" or (spread is None and not has_seeds)
-        intervals = section.get("intervals") or _intervals(scored) if wants_intervals else {}
+        intervals: Result = {}
+        if wants_intervals:
+            intervals = shown_intervals(section) if "intervals" in section else _intervals(scored)
         for column in columns:
             if (value := section.get(column.key)) is not None:
                 cell = column.cells[name] = _cell(name, column, value, published=False)
@@ -227,7 +230,8 @@ def _intervals(scored: Scored) -> dict[str, list[float | None]]:
     """For a result that was saved without them."""
     found: dict[str, list[float | None]] = {}
     for group in scored.metric.groups:
-        found |= uncertainty.intervals(Units(group, scored.rows))
+        if (units := Units(group, scored.rows)).count > 1:
+            found |= uncertainty.intervals(units)
     return found
 
 

@@ -62,13 +62,17 @@ def scenes_to_hold_out(data: Prepared, split: str) -> tuple[dict[str, str], str 
 
 def scenes_to_avoid(data: Prepared, splits: Sequence[str]) -> tuple[dict[str, str], str | None]:
     """The scenes that a query and its supports must not share, and a caveat if the evidence is weak."""
-    recorded = read_groups(data, splits, scene_columns(data))
-    if _are_known(data, recorded) or not data.record.own_data:
-        return recorded, None
+    if not must_search_for_scenes(data, splits):
+        return read_groups(data, splits, scene_columns(data)), None
     found, with_views = _find_scenes(data, splits, lenient=False)
     if _mostly_one_scene(found):
         return {}, "Most of the images are linked into one scene, so a support may overlap its query."
     return found, None if with_views else f"No support is a copy of its query. {_NO_VIEWS}"
+
+
+def must_search_for_scenes(data: Prepared, splits: Sequence[str]) -> bool:
+    """A benchmark is never searched, so that its episodes are the same on every machine."""
+    return data.record.own_data and not _are_known(data, read_groups(data, splits, scene_columns(data)))
 
 
 def _are_known(data: Prepared, recorded: Mapping[str, str]) -> bool:

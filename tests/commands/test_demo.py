@@ -9,7 +9,7 @@ from tests.making import read_tree, write_tree
 @pytest.mark.slow
 def test_the_demo_shows_every_part_and_a_second_run_keeps_the_users_files(cli):
     shown = cli("demo", "out").out
-    assert all(part in shown for part in ("semantic_eval", "| with supports", "2 leak", "polygons.gpkg"))
+    assert all(part in shown for part in ("semantic_eval", "| few-shot", "2 leak", "polygons.gpkg"))
     first = set(read_tree(Path("out")))
     mine = {"synthetic_lcsd/source/train/image/notes.txt": b"mine", "folder-report.html": b"edited"}
     write_tree(Path("out"), mine)

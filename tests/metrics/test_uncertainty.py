@@ -125,7 +125,7 @@ def test_under_20_units_give_their_range_and_say_why():
     result = summarize(CRACKS, Provenance(group="city", unit="city"), rows, intervals=True).result
     by_city = [scores["fb_iou"] for scores in result["per_city"].values()]
     assert result["intervals"]["fb_iou"] == pytest.approx([min(by_city), max(by_city)])
-    assert "range by city, not a 95% interval: there are only 19" in result["interval_basis"]["note"]
+    assert "from the worst city to the best: there are 19" in result["interval_basis"]["note"]
 
 
 @pytest.mark.parametrize("units", [20, 41, 500])

@@ -30,7 +30,7 @@ class LussScores(ScoreGroup):
         "boundary_miou": "b-mIoU",
         "image_accuracy": "Img-Acc",
         "f_beta": "F-beta",
-        "mask_accuracy": "Mask accuracy",
+        "mask_accuracy": "Mask accuracy (whole images right)",
         "miou_without_other": 'mIoU without "other"',
         "boundary_miou_without_other": 'b-mIoU without "other"',
     }

@@ -56,3 +56,10 @@ def test_black_on_white_is_asked_about_and_either_answer_is_followed(tmp_path, s
         prepared(folder)
     np.testing.assert_array_equal(prepared(folder, background=255)[0], line)
     np.testing.assert_array_equal(prepared(folder, background=0, replace=True)[0], ~line)
+
+
+def test_one_test_image_has_no_range_and_show_searches_for_no_scenes(tmp_path, cli):
+    prepared(source(tmp_path / "in", as_values(0, 1, 2, 3)))
+    shown = cli("score", tmp_path / "in/test/masks", "--dataset", "mine").out
+    assert "1 image\n" in shown and "Range" not in shown and "There is no interval" in shown
+    assert "same scene" not in cli("show", "mine", "--html", tmp_path / "mine.html").err
