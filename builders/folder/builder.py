@@ -46,7 +46,7 @@ _RECIPE = "folder-1"
 class Folder(Builder):
     """Anyone's photos or GeoTIFFs with masks, in the layout that they already have.
 
-    Example:
+    Examples:
         >>> segdata.prepare("folder", source="my_data", name="mine", labels="classes.txt")  # doctest: +SKIP
     """
 

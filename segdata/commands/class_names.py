@@ -21,7 +21,7 @@ def class_names(dataset: str, config: str | None = None) -> list[str]:
     Returns:
         The names by class index, which is what a prepared mask holds.
 
-    Example:
+    Examples:
         >>> segdata.class_names("voc")[:3]
         ['background', 'aeroplane', 'bicycle']
     """

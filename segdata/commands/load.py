@@ -18,7 +18,7 @@ def load(dataset: str, config: str | None = None, split: str | None = None, stre
     Returns:
         A `DatasetDict`, or a `Dataset` if a split is named. With `streaming`, their iterable kinds.
 
-    Example:
+    Examples:
         >>> segdata.load("walls", split="test")[0].keys()
         dict_keys(['id', 'image', 'mask'])
     """

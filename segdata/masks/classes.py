@@ -50,7 +50,7 @@ class ClassRule:
         eight_bit: Confirms that 8-bit masks lost no id, though the labels go above 255.
         prefix: Starts the name of the option `palette` in messages.
 
-    Example:
+    Examples:
         >>> rule = ClassRule(Labels(["road", "sky"], values=[7, 23], ignored=[0]))
         >>> rule.indices(Mask(np.array([[7, 23, 0]]))).values.tolist()
         [[0, 1, 255]]

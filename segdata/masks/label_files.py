@@ -47,7 +47,7 @@ def read_labels(source: Any) -> Labels:
             or a colour as #rrggbb), CVAT's labelmap.txt, or JSON with `id2label`. A row named "ignore" gives a value
             to ignore.
 
-    Example:
+    Examples:
         >>> read_labels(["road", "sky"]).values
         (0, 1)
     """

@@ -29,7 +29,7 @@ class Labels:
         ignore_unlisted: Ignore every stored value that is not a class's, in place of refusing it.
         ignore_index: What prepared masks hold on ignored pixels. By default 255, or 65,535 for over 255 classes.
 
-    Example:
+    Examples:
         >>> Labels(["road", "sky"], values=[(128, 64, 128), (70, 130, 180)], ignored=[(0, 0, 0)]).ignore_index
         255
     """

@@ -33,7 +33,7 @@ class Protocol:
         num_seeds: How many seeds are drawn by default.
         lists: Take the queries, and each class's supports, from these lists.
 
-    Example:
+    Examples:
         >>> Protocol("test", "train", query_floor=100).support_split
         'train'
     """
@@ -63,7 +63,7 @@ def default_protocols(
     Returns:
         The protocols by name, as `Scoring` takes them.
 
-    Example:
+    Examples:
         >>> default_protocols(Labels(["road", "sky", "tree", "car", "bus"]))["all_pairs"].folds
         ((0,), (1,), (2,), (3, 4))
     """
