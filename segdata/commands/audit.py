@@ -56,8 +56,8 @@ def audit(
         that lie across splits, `ok` is true if there are none, and `leaked` lists their images by split.
 
     Examples:
-        result = segdata.audit("my_data", html="audit.html")
-        print(result["verdict"], result["leaked"]["test"])
+        >>> result = segdata.audit("my_data", html="audit.html")
+        >>> print(result["verdict"], result["leaked"]["test"])
     """
     pool, targets = Workers(workers, scheduler), as_list(dataset)
     if not targets:

@@ -94,8 +94,8 @@ def compare(
         For each score that both systems have, a dict of `a`, `b`, `difference`, `interval` and `p_value`.
 
     Examples:
-        result = segdata.compare("baseline.json", "mine.json")
-        print(result["miou"]["difference"], result["miou"]["p_value"])
+        >>> result = segdata.compare("baseline.json", "mine.json")
+        >>> print(result["miou"]["difference"], result["miou"]["p_value"])
     """
     if format is not None:
         require_choice("format", format, FORMATS)

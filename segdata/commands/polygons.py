@@ -92,7 +92,7 @@ def polygons(
         The count of polygons and their true area in square metres: in all, by class and by zone.
 
     Examples:
-        segdata.polygons("mask.tif", "found.gpkg", zones="cities.geojson")["area_by_zone"]
+        >>> segdata.polygons("mask.tif", "found.gpkg", zones="cities.geojson")["area_by_zone"]
     """
     # Imported here so that --help starts without rasterio and shapely.
     from segdata.geo import vector_output

@@ -106,8 +106,8 @@ def score(
         The scores as fractions, with what was measured (`signature`) and with what (`system`).
 
     Examples:
-        result = segdata.score("predictions", references="masks", metric="semantic_eval", num_classes=5)
-        print(result["miou"], result["intervals"]["miou"])
+        >>> result = segdata.score("predictions", references="masks", metric="semantic_eval", num_classes=5)
+        >>> print(result["miou"], result["intervals"]["miou"])
     """
     if format is not None:
         require_choice("format", format, FORMATS)

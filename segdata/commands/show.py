@@ -46,7 +46,7 @@ def show(
         The dataset, the config, and the path of the page under `html`.
 
     Examples:
-        segdata.show("my_data", "my_data.html", split="train", samples=12)
+        >>> segdata.show("my_data", "my_data.html", split="train", samples=12)
     """
     positive("samples", samples)
     data = open_prepared(dataset, config)

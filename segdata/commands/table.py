@@ -46,7 +46,9 @@ def table(
         The text under `table`, and each score with its spread, rank and p-values under `cells`.
 
     Examples:
+        ```python
         segdata.table(["unet.json", "ours.json"], names=["U-Net", "Ours"], baseline="U-Net", format="latex")["table"]
+        ```
     """
     files = as_list(results)
     if not files:

@@ -54,7 +54,7 @@ class Table:
         signatures: Of the results in a table that stands alone, to go after the notes in a form that can be copied.
 
     Examples:
-        Table(["Class", "IoU (%)"], [["road", percent(0.9)]], title="By class", ranking=[0.9])
+        >>> Table(["Class", "IoU (%)"], [["road", percent(0.9)]], title="By class", ranking=[0.9])
     """
 
     header: Sequence[str]
@@ -95,7 +95,7 @@ class Chart(NamedTuple):
     """A bar chart in the report. `top` is the value of a bar of full length, and `top_text` how the axis writes it.
 
     Examples:
-        Chart("IoU by class (%)", [Bar("road", 0.9, percent(0.9))])
+        >>> Chart("IoU by class (%)", [Bar("road", 0.9, percent(0.9))])
     """
 
     title: str
@@ -116,7 +116,7 @@ class Curve(NamedTuple):
     """A line through points in the report, with both axes from 0 to 1, written as percentages.
 
     Examples:
-        Curve("Precision against recall", "Recall", "Precision", recalls, precisions, [Point(0.8, 0.7, "best")])
+        >>> Curve("Precision against recall", "Recall", "Precision", recalls, precisions, [Point(0.8, 0.7, "best")])
     """
 
     title: str
@@ -143,7 +143,7 @@ class Gallery(NamedTuple):
     """Places that the report cuts out and draws with their errors, most important first. It shows the first few.
 
     Examples:
-        Gallery("Largest missed objects", [Crop("tile_17", (40, 10, 90, 64), "2,100 pixels")])
+        >>> Gallery("Largest missed objects", [Crop("tile_17", (40, 10, 90, 64), "2,100 pixels")])
     """
 
     title: str

@@ -82,7 +82,7 @@ def predict_scene(
         The path, the size, the bands that the model was given, and the counts of windows.
 
     Examples:
-        segdata.predict_scene(lambda batch: batch[..., 3] < 72, "scene.tif", "mask.tif")
+        >>> segdata.predict_scene(lambda batch: batch[..., 3] < 72, "scene.tif", "mask.tif")
     """
     tile_size, batch_size = positive("tile_size", tile_size), positive("batch_size", batch_size)
     if not isinstance(overlap, Integral) or not 0 <= overlap < tile_size:

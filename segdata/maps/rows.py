@@ -25,7 +25,7 @@ def four_bands(row: Mapping[str, Any]) -> np.ndarray:
         An HxWx4 uint8 array.
 
     Examples:
-        bands = segdata.four_bands(segdata.load("my_tiles", split="test")[0])
+        >>> bands = segdata.four_bands(segdata.load("my_tiles", split="test")[0])
     """
     if row.get("image") is None or row.get("nir") is None:
         raise UsageError("four_bands takes one row that has both `image` and `nir`.")
@@ -45,7 +45,7 @@ def write_geotiff(row: Mapping[str, Any], path: PathLike, *, mask: Any = None, n
         The path.
 
     Examples:
-        segdata.write_geotiff(row, "guess.tif", mask=segdata.four_bands(row)[..., 3] < 72)
+        >>> segdata.write_geotiff(row, "guess.tif", mask=segdata.four_bands(row)[..., 3] < 72)
     """
     from segdata.geo.geotiff import encode_geotiff
 

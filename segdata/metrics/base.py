@@ -46,9 +46,11 @@ class Metric(ABC):
         **options: The fields of OPTIONS, and of the further groups' OPTIONS.
 
     Examples:
+        ```python
         class AreaMetric(BinaryMetric):
             NAME = "area_eval"
             SCORES = (Area,)
+        ```
     """
 
     NAME: ClassVar[str]

@@ -49,6 +49,7 @@ class ScoreGroup(ABC):
         **options: The fields of OPTIONS.
 
     Examples:
+        ```python
         class Area(ScoreGroup):
             NAME, MASKS, TITLES = "area", "binary", {"predicted_share": "Predicted share"}
 
@@ -57,6 +58,7 @@ class ScoreGroup(ABC):
 
             def scores(self, totals, whole):
                 return {"predicted_share": totals[:, 0] / totals[:, 1]}
+        ```
     """
 
     # The name of its entry point. A group that only a metric lists may go without, and is named after its class.

@@ -32,9 +32,9 @@ class CountingMetric(evaluate.Metric):
             the columns of a prepared dataset; `workers`, the threads for a batch; and `evaluate`'s own keywords.
 
     Examples:
-        metric = evaluate.load(segdata.metric_path("semantic_eval"), num_classes=3)
-        metric.add_batch(logits=model(images), references=masks)
-        print(metric.compute()["miou"])
+        >>> metric = evaluate.load(segdata.metric_path("semantic_eval"), num_classes=3)
+        >>> metric.add_batch(logits=model(images), references=masks)
+        >>> print(metric.compute()["miou"])
     """
 
     METRIC: ClassVar[str]

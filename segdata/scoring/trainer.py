@@ -47,8 +47,8 @@ def compute_metrics(metric: str, config: str | None = None, **options: Any) -> T
         A function from an `EvalPrediction` to a dict of scores.
 
     Examples:
-        scorer = segdata.compute_metrics("semantic_eval", num_classes=150, ignore_index=255)
-        trainer = Trainer(model, arguments, eval_dataset=validation, compute_metrics=scorer)
+        >>> scorer = segdata.compute_metrics("semantic_eval", num_classes=150, ignore_index=255)
+        >>> trainer = Trainer(model, arguments, eval_dataset=validation, compute_metrics=scorer)
     """
     return TrainerMetrics(Tally.start(metric, config, **options))
 

@@ -49,7 +49,7 @@ class Centerline(ScoreGroup):
     Ignored pixels are cleared from both masks first, so what is predicted on them changes nothing.
 
     Examples:
-        segdata.score("predictions", "my_data", scores="centerline", tolerance_radius=3)["tolerant_f1"]
+        >>> segdata.score("predictions", "my_data", scores="centerline", tolerance_radius=3)["tolerant_f1"]
     """
 
     NAME = "centerline"

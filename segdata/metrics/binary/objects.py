@@ -25,7 +25,7 @@ class Objects(ScoreGroup):
     An object counts for the tile that holds most of it.
 
     Examples:
-        segdata.score("predictions", "my_data", scores="objects")["object_f1"]
+        >>> segdata.score("predictions", "my_data", scores="objects")["object_f1"]
     """
 
     NAME = "objects"

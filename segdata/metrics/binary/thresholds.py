@@ -25,7 +25,7 @@ class Thresholds(ScoreGroup):
     Each picks its threshold on the images that it scores, and a resample picks its own again.
 
     Examples:
-        segdata.score("probabilities", "my_data", scores="thresholds")["ods"]
+        >>> segdata.score("probabilities", "my_data", scores="thresholds")["ods"]
     """
 
     NAME = "thresholds"
