@@ -124,7 +124,7 @@ class Bench:
         row.peer_seconds = peer.seconds if peer else None
         if self.size == "real":  # the size at which targets are judged
             if at_least:
-                row.targets[f"{at_least:.2g}x"] = row.ratio >= at_least
+                row.targets[f"{round(at_least, 2):g}x"] = row.ratio >= at_least
             if under_seconds:
                 row.targets[f"{under_seconds:g} s"] = row.seconds < under_seconds
             if under_mb:

@@ -62,9 +62,9 @@ def prepare_parquet(bench):
     folder = bench.folder / "hub"
     parking_data.write_hub_files(folder, count, size)
     decoded = bench.process(parking_peers.__file__, folder)
-    prepared = bench.command("prepare", "parkseg12k", "--source", folder, "--name", "bench_parking")
-    assert len(segdata.save_split("bench_parking", "split.json")["rows"]) == 3
+    prepared = bench.command("prepare", "parkseg12k", "--source", folder)
+    assert len(segdata.save_split("parkseg12k", "split.json")["rows"]) == 3
     task = f"segdata prepare parkseg12k, Parquet of {size}x{size} JPEG tiles"
     bench.report(task, count, prepared, decoded, "decoding it once with Pillow", at_least=1 / 1.5, under_mb=2000)
-    segdata.remove("bench_parking")
+    segdata.remove("parkseg12k")
     shutil.rmtree(folder)

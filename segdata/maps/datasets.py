@@ -16,7 +16,7 @@ from segdata.options import PathLike
 from segdata.store.reading import Prepared, cell_bytes, find_prepared, read_manifest
 
 _PLACE = ["crs", "transform", "bbox"]
-# In pixels. Tiles are grown by this much, so that rounding leaves no crack between two of one city.
+# In pixels. Tiles are grown by this much, so that rounding leaves no gap between two of one city.
 _MARGIN = 0.005
 
 

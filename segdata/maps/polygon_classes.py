@@ -54,7 +54,7 @@ def choose_burning(
     if label_field is not None and not files:
         raise UsageError("--label-field has no effect, as the labels are masks and not polygons. Leave it out.")
     if label_field is None:
-        _refuse_several_classes(files, warn)
+        _refuse_several_classes(files, labels is not None and labels.is_binary, warn)
     if label_field is None or label_field == ALL_AS_ONE:
         return Burning()
     attribute, has_class, wanted = (part.strip() for part in label_field.partition("="))
@@ -96,7 +96,7 @@ def _classes(files: Sequence[Entry], attribute: str) -> list[str | int]:
     return list(dict.fromkeys(name for entry in files for name in class_values(entry, attribute)))
 
 
-def _refuse_several_classes(files: Sequence[Entry], warn: Callable[[str], None]) -> None:
+def _refuse_several_classes(files: Sequence[Entry], is_binary: bool, warn: Callable[[str], None]) -> None:
     values: dict[str, set[str]] = defaultdict(set)
     varies_in_a_file = set()
     for features in _readable(files):
@@ -111,8 +111,9 @@ def _refuse_several_classes(files: Sequence[Entry], warn: Callable[[str], None])
         classes = sorted(found)
         if len(classes) < 2:
             continue
+        apart = "" if is_binary else f"--label-field {name} to keep them apart, "
         advice = (
-            f"Give --label-field {name} to keep them apart, --label-field '{name}={classes[-1]}' for one of them, "
+            f"Give {apart}--label-field '{name}={classes[-1]}' for one of them, "
             f"or --label-field {ALL_AS_ONE} to take all as one."
         )
         if name.startswith(_CLASS_FIELDS):

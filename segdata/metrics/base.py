@@ -76,6 +76,8 @@ class Metric(ABC):
     UNITS: ClassVar[tuple[str, ...]] = ()
     # The dataset's columns that counting wants in `Pair.columns`.
     COLUMNS: ClassVar[tuple[str, ...]] = ()
+    # A batch of arrays goes to threads if a pair takes this long. Quicker pairs lose more in passing the GIL.
+    SHARE_FROM_SECONDS: ClassVar[float] = 0.0002
 
     def __init__(
         self,

@@ -21,8 +21,8 @@ from segdata.scoring.batches import BATCH_KEYWORDS, GivenPair, RowColumns, many_
 from segdata.scoring.faults import Fault, describe_faults
 from segdata.scoring.prepared import open_for_scoring, options_for_dataset
 
-# Threads pay once a pair takes this long, and what is left of the batch that long. Quicker pairs mostly hold the GIL.
-_SLOW_PAIR_SECONDS, _SLOW_BATCH_SECONDS = 0.00004, 0.003
+# Starting threads pays only if what is left of a batch takes this long.
+_SLOW_BATCH_SECONDS = 0.003
 # The column that the core adds to datasets whose photos overlap.
 _SCENE = "scene"
 
@@ -126,7 +126,8 @@ class Tally:
             counted.append(count(pair))
             seconds.append(time.perf_counter() - start)
         each, left = min(seconds, default=0), len(pairs) - len(counted)
-        if left > 1 and each > _SLOW_PAIR_SECONDS and each * left > _SLOW_BATCH_SECONDS and _can_be_shared(pairs):
+        is_slow = each > self.metric.SHARE_FROM_SECONDS and each * left > _SLOW_BATCH_SECONDS
+        if left > 1 and is_slow and _can_be_shared(pairs):
             return [*counted, *self.workers.map(count, rest, chunk=min(8, 1 + left // 16))]
         return [*counted, *map(count, rest)]
 

@@ -47,6 +47,8 @@ class ClassMetric(Metric):
     MASKS = "classes"
     IMAGE_SCORE = "mIoU"
     DISPENSABLE = ("confusions",)
+    # A pair is counted in one call, so the GIL is passed only once.
+    SHARE_FROM_SECONDS = 0.00004
     # The values of the option `match` that name a way to fit a matching.
     MATCH_METHODS: ClassVar[tuple[str, ...]] = ()
 
