@@ -57,7 +57,7 @@ nav:
   - Reference:
       - docs/reference.md
       - docs/api.md
-      - docs/benchmarks.md
+      - Speed: docs/benchmarks.md
       - docs/limits.md
       - Dataset cards:
           - cards/datasets/folder.md

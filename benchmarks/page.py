@@ -14,7 +14,7 @@ from benchmarks.harness import Row
 PAGE = Path(__file__).parent.parent / "docs/benchmarks.md"
 CHART = PAGE.with_suffix(".svg")
 HEADER = """\
-| job | peer | segdata | peer | times as fast | target |
+| job | peer | segdata's time | peer's time | times as fast | target |
 |---|---|--:|--:|--:|---|
 """
 FASTER, SLOWER = "#0072b2", "#d55e00"
@@ -87,7 +87,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.page", description=__doc__)
     parser.add_argument("run", type=Path, help="the file that `python -m benchmarks --save` wrote")
     saved = [Row(**json.loads(line)) for line in parser.parse_args().run.read_text().splitlines()]
-    real = [row for row in saved if row.size == "real"]
+    real = [row for row in saved if row.size == "real" and row.peer]
     table, labels, ratios = HEADER, [], []
     for headline in HEADLINES:
         row = latest(real, headline)

@@ -12,7 +12,7 @@ from typing import Any
 
 from segdata.errors import UsageError
 from segdata.files.entries import Entry
-from segdata.files.sidecars import sidecar_names
+from segdata.files.sidecars import has_sidecar_ending, sidecar_names
 from segdata.options import PathLike, flag
 
 
@@ -32,7 +32,10 @@ def check_outputs(outputs: Mapping[str, PathLike | None], inputs: Iterable[PathL
             raise UsageError(f"{flag(other)} and {flag(name)} both name {path}. Give each its own file.")
     if not any(isinstance(identity, tuple) for identity in named):  # only a file that exists can be an input
         return
-    for file in set(_files(inputs)):
+    # Each input has dozens of names that a sidecar could have, which is too many to look up without cause.
+    targets = [os.path.realpath(os.path.expanduser(path)) for path in outputs.values() if path]
+    with_sidecars = any(map(has_sidecar_ending, targets))
+    for file in set(_files(inputs, with_sidecars)):
         if name := named.get(_identity(Path(file).expanduser()), ""):
             raise UsageError(f"{flag(name)} would overwrite {file}, which is one of the inputs. Name another file.")
 
@@ -77,14 +80,15 @@ def to_json(value: Any, indent: int | None = None) -> str:
     return json.dumps(value, indent=indent, allow_nan=False) + "\n"
 
 
-def _files(inputs: Iterable[PathLike | Entry | None]) -> Iterator[PathLike]:
-    """The files on disk that hold the inputs, and their sidecars."""
+def _files(inputs: Iterable[PathLike | Entry | None], with_sidecars: bool) -> Iterator[PathLike]:
+    """The files on disk that hold the inputs. An entry knows its sidecars, and a path's are only possible names."""
     for each in inputs:
         if isinstance(each, Entry):
             yield from (entry.file for entry in (each, *each.sidecars))
         elif each is not None:
             yield each
-            yield from sidecar_names(os.fspath(each))
+            if with_sidecars:
+                yield from sidecar_names(os.fspath(each))
 
 
 def _file_path(path: PathLike) -> Path:

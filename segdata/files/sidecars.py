@@ -12,8 +12,12 @@ _WORLD_FILES = (".tfw", ".tifw", ".tiffw", ".pgw", ".pngw", ".jgw", ".jpgw", ".j
 _AFTER_STEM = (*_WORLD_FILES, ".prj", ".shx", ".dbf", ".cpg", ".qix", ".sbn", ".sbx")
 
 
+def has_sidecar_ending(path: str) -> bool:
+    return path.lower().endswith(_AFTER_NAME + _AFTER_STEM)
+
+
 def is_sidecar(entry: Entry) -> bool:
-    return entry.path.lower().endswith(_AFTER_NAME + _AFTER_STEM)
+    return has_sidecar_ending(entry.path)
 
 
 def with_sidecars(entries: list[Entry]) -> list[Entry]:
