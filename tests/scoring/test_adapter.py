@@ -148,7 +148,7 @@ def test_a_slow_batch_is_shared_among_threads_and_counts_the_same(load, monkeypa
 
 
 def test_logits_score_as_their_interpolated_sigmoid_does_and_are_recorded(load):
-    import torch
+    torch = pytest.importorskip("torch")
 
     logits = torch.randn(3, 1, 6, 8, generator=torch.Generator().manual_seed(0))
     references = np.random.default_rng(0).random((3, 24, 32)) > 0.5
