@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -13,6 +14,8 @@ from segdata.files.entries import Entry
 
 SAME_PLACE_PIXELS = 0.02
 _POINTS_A_SIDE = 17
+# How `Grid.tiles` ends the id of a tile.
+TILE_ENDING = re.compile(r"_r\d{5,}_c\d{5,}$")
 Window = tuple[int, int, int, int]  # column, row, width, height
 
 
@@ -104,6 +107,10 @@ class Grid:
         for row in range(0, self.height, height):
             for column in range(0, self.width, width):
                 yield column, row, min(width, self.width - column), min(height, self.height - row)
+
+    def tiles(self, scene: str, side: int) -> dict[str, Window]:
+        """The windows of this side, each under the scene's id with its first row and column."""
+        return {f"{scene}_r{window[1]:05}_c{window[0]:05}": window for window in self.windows(side, side)}
 
     def window(self, column: int, row: int, width: int, height: int) -> "Grid":
         """The grid of a part of this one."""

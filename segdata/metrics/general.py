@@ -1,21 +1,15 @@
 """`binary_eval`: the usual scores of one class against the background, whatever the class is."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
-from segdata.masks.options import BinaryPairOptions
 from segdata.metrics.arithmetic import ratio
-from segdata.metrics.benchmarks.postprocessing import PostprocessOptions
+from segdata.metrics.benchmarks.postprocessing import PostprocessedPairOptions
+from segdata.metrics.binary.metric import two_class_ious
 from segdata.metrics.binary.postprocessed import PostprocessedMetric, StagedScores
 from segdata.metrics.rows import Row
-
-
-@dataclass(frozen=True)
-class GeneralOptions(PostprocessOptions, BinaryPairOptions):
-    pass
 
 
 class GeneralScores(StagedScores):
@@ -42,14 +36,13 @@ class GeneralScores(StagedScores):
     def scores(self, totals: np.ndarray, whole: np.ndarray) -> dict[str, np.ndarray]:
         true_positives, false_positives, false_negatives, true_negatives, image_iou, images, image_dice = totals.T
         wrong = false_positives + false_negatives
-        # NaN for a class that neither side holds, which is left out of the mean.
-        class_ious = np.array([ratio(right, right + wrong) for right in (true_positives, true_negatives)])
+        _, _, miou = two_class_ious(totals[:, :4])
         return {
             "iou": ratio(true_positives, true_positives + wrong, 1),
             "dice": ratio(2 * true_positives, 2 * true_positives + wrong, 1),
             "precision": ratio(true_positives, true_positives + false_positives, wrong == 0),
             "recall": ratio(true_positives, true_positives + false_negatives, wrong == 0),
-            "miou": ratio(np.nansum(class_ious, axis=0), (~np.isnan(class_ious)).sum(axis=0)),
+            "miou": miou,
             "pixel_accuracy": ratio(true_positives + true_negatives, true_positives + true_negatives + wrong),
             "iou_per_image": ratio(image_iou, images),
             "dice_per_image": ratio(image_dice, images),
@@ -59,4 +52,4 @@ class GeneralScores(StagedScores):
 class GeneralBinaryMetric(PostprocessedMetric):
     NAME = "binary_eval"
     SCORES = (GeneralScores,)
-    OPTIONS = GeneralOptions
+    OPTIONS = PostprocessedPairOptions

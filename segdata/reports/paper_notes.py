@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from segdata.metrics.signature import UNKNOWN, fields_of
-from segdata.metrics.summary import Scored, interval_basis
+from segdata.metrics.summary import Scored
 from segdata.metrics.uncertainty import RESAMPLES
 from segdata.reports.remarks import benchmark_name, describe_system, group_remarks, title
 from segdata.reports.systems import SIGNIFICANCE, Cell, Column, differs, section_of
@@ -22,7 +22,7 @@ def legend(columns: Sequence[Column], baseline: str | None, with_marks: bool) ->
                 sign, seeds = "±" if with_marks else "SD", len(section["per_seed"])
                 sentences.append(f"{sign} is the standard deviation over {seeds} seeds of the episodes.")
             if cell["interval"] is not None:
-                basis = section.get("interval_basis") or interval_basis(scored.provenance, scored.rows)
+                basis = section["interval_basis"]
                 benchmark = column.block.benchmark.name
                 sentences.append(f"For {benchmark}: {basis['note']}" if several_benchmarks else basis["note"])
     cells = [cell for column in columns for cell in (*column.cells.values(), *column.published.values())]

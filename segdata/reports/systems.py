@@ -9,13 +9,11 @@ from typing import Literal, NamedTuple, TypedDict
 import numpy as np
 
 from segdata.errors import DataError, UsageError, listing, require_choice
-from segdata.metrics import uncertainty
 from segdata.metrics.comparison import compare_scored
 from segdata.metrics.groups import Result
 from segdata.metrics.rows import by_shots, folds_if_partial
 from segdata.metrics.signature import conflicts, fields_of, sign
-from segdata.metrics.summary import Scored
-from segdata.metrics.units import Units
+from segdata.metrics.summary import Scored, add_intervals
 from segdata.reports.remarks import benchmark_name
 from segdata.reports.score_tables import shown_intervals
 
@@ -217,22 +215,13 @@ def _measure(block: Block, columns: Sequence[Column], spread: Spread | None) -> 
         has_seeds = len(section.get("per_seed", ())) > 1
         deviations = section["std"] if has_seeds and spread in (None, "deviation") else {}
         wants_intervals = spread == "interval" or (spread is None and not has_seeds)
-        intervals: Result = {}
         if wants_intervals:
-            intervals = shown_intervals(section) if "intervals" in section else _intervals(scored)
+            add_intervals(scored)
+        intervals = shown_intervals(section) if wants_intervals else {}
         for column in columns:
             if (value := section.get(column.key)) is not None:
                 cell = column.cells[name] = _cell(name, column, value, published=False)
                 cell["deviation"], cell["interval"] = deviations.get(column.key), intervals.get(column.key)
-
-
-def _intervals(scored: Scored) -> dict[str, list[float | None]]:
-    """For a result that was saved without them."""
-    found: dict[str, list[float | None]] = {}
-    for group in scored.metric.groups:
-        if (units := Units(group, scored.rows)).count > 1:
-            found |= uncertainty.intervals(units)
-    return found
 
 
 def _add_published(block: Block, columns: Sequence[Column]) -> None:

@@ -1,14 +1,14 @@
 """Finding the scenes of a dataset that records none, from its coordinates or its pixels."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from segdata.common.components import connect
+from segdata.common.components import named_groups
 from segdata.common.digests import json_digest
 from segdata.common.workers import Workers
 from segdata.errors import SegdataError, say
@@ -25,7 +25,7 @@ def scenes_by_ground(data: Prepared, splits: Iterable[str], adjoining: bool) -> 
     if not any(row["bbox"] for row in rows):
         return None
     pairs = ground_pairs([row["bbox"] for row in rows])
-    return _scenes([row["id"] for row in rows], np.concatenate(pairs) if adjoining else pairs.overlapping)
+    return named_groups([row["id"] for row in rows], np.concatenate(pairs) if adjoining else pairs.overlapping)
 
 
 def scenes_by_pixels(data: Prepared, splits: Iterable[str], lenient: bool) -> tuple[dict[str, str], bool]:
@@ -47,7 +47,7 @@ def scenes_by_pixels(data: Prepared, splits: Iterable[str], lenient: bool) -> tu
     photos = (row for split in splits for row in data.rows(split, ["id", "image"]) if row["image"])
     summaries = dict(workers.map(partial(_summarise, views), photos, "Finding scenes", count))
     ids = sorted(summaries)
-    scenes = _scenes(ids, find_links((summaries[id_] for id_ in ids), workers, lenient=lenient).pairs())
+    scenes = named_groups(ids, find_links((summaries[id_] for id_ in ids), workers, lenient=lenient).pairs())
     with suppress(OSError, SegdataError):  # a store that is read-only costs another search, and nothing more
         write_whole(path, json.dumps(scenes))
     return scenes, views
@@ -55,10 +55,3 @@ def scenes_by_pixels(data: Prepared, splits: Iterable[str], lenient: bool) -> tu
 
 def _summarise(views: bool, row: dict[str, Any]) -> tuple[str, Summary]:
     return row["id"], summarise(cell_bytes(row["image"]), views)
-
-
-def _scenes(ids: Sequence[str], links: Any) -> dict[str, str]:
-    """Each id's scene, named by the first of its ids in the alphabet."""
-    components = dict(zip(ids, connect(len(ids), links).tolist(), strict=True))
-    names: dict[int, str] = {}
-    return {id_: names.setdefault(components[id_], id_) for id_ in sorted(ids)}

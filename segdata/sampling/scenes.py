@@ -35,16 +35,13 @@ def read_groups(data: Prepared, splits: Iterable[str], columns: Sequence[str]) -
 
 def _joined(values: Mapping[str, list[str]]) -> dict[str, str]:
     """Values that occur in one row are one group, named by the first of them in the alphabet."""
-    from segdata.common.components import connect
+    from segdata.common.components import named_groups
 
     names = sorted({name for known in values.values() for name in known})
     number = {name: at for at, name in enumerate(names)}
     links = [(number[known[0]], number[other]) for known in values.values() for other in known[1:]]
-    components = connect(len(names), links).tolist()
-    first_name: dict[int, str] = {}
-    for name, component in zip(names, components, strict=True):
-        first_name.setdefault(component, name)
-    return {id_: first_name[components[number[known[0]]]] for id_, known in values.items()}
+    groups = named_groups(names, links)
+    return {id_: groups[known[0]] for id_, known in values.items()}
 
 
 def scenes_to_hold_out(data: Prepared, split: str) -> tuple[dict[str, str], str | None]:

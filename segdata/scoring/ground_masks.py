@@ -4,7 +4,6 @@ Each reference is scored on its own grid, against what the predictions hold ther
 is cut into windows, each of which is then one image.
 """
 
-import re
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
@@ -14,7 +13,7 @@ from segdata.errors import DataError, about, listing
 from segdata.files.entries import Entry
 from segdata.files.layouts import FilesById, find_by_id, masks_by_id
 from segdata.files.tree import Sources
-from segdata.geo.grid import Grid, Window, may_be_placed
+from segdata.geo.grid import TILE_ENDING, Grid, Window, may_be_placed
 from segdata.geo.rasters import grid_of
 from segdata.geo.warping import covers
 from segdata.maps.mosaics import MaskIndex, Mosaic, PlacedMask
@@ -23,8 +22,6 @@ from segdata.scoring.cover import Cover
 from segdata.scoring.references import Paired, Reference, References
 
 WINDOW_SIDE = 2048
-# How `prepare` ends the id of a tile that it cuts from a scene.
-_TILE_ENDING = re.compile(r"_r\d{5,}_c\d{5,}$")
 # Predictions may overlap at their margins. Past this share of one of them, they are two answers to one question.
 _MOST_OVERLAP = 0.5
 
@@ -74,7 +71,7 @@ def windows_of(id_: str, grid: Grid) -> dict[str, Window]:
     """The images that a reference makes, by id."""
     if grid.width * grid.height <= MAX_PIXELS:
         return {id_: grid.whole}
-    return {f"{id_}_r{window[1]:05}_c{window[0]:05}": window for window in grid.windows(WINDOW_SIDE, WINDOW_SIDE)}
+    return grid.tiles(id_, WINDOW_SIDE)
 
 
 def window_caveats(references: int, images: int) -> list[str]:
@@ -89,7 +86,7 @@ def window_caveats(references: int, images: int) -> list[str]:
 
 def _scene_files(found: FilesById, sources: Sources, pattern: str | None) -> dict[str, Entry]:
     """For each tile without a prediction of its own, the one that is named after the scene that it was cut from."""
-    scenes = {id_: _TILE_ENDING.sub("", id_) for id_ in found.missing if _TILE_ENDING.search(id_)}
+    scenes = {id_: TILE_ENDING.sub("", id_) for id_ in found.missing if TILE_ENDING.search(id_)}
     files = find_by_id(sources, set(scenes.values()), pattern).files if scenes else {}
     return {id_: files[scene] for id_, scene in scenes.items() if scene in files}
 
@@ -99,7 +96,7 @@ def _spare_files(
 ) -> list[Entry]:
     """The predictions that are not named after a reference, which they would be meant for."""
     taken = {entry.path for entry in references.found.files.values()}
-    names = {*known_ids, *(_TILE_ENDING.sub("", id_) for id_ in known_ids)}
+    names = {*known_ids, *(TILE_ENDING.sub("", id_) for id_ in known_ids)}
     if not any(may_be_placed(entry) for entry in sources.files if entry.path not in taken):
         return []
     files = masks_by_id(sources, pattern, role="prediction", option="--pattern").files

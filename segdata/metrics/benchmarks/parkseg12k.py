@@ -1,22 +1,15 @@
 """`parkseg12k_eval`: the scores of ParkSeg12k, before and after the paper's post-processing."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
-from segdata.masks.options import BinaryPairOptions
 from segdata.metrics.arithmetic import ratio
-from segdata.metrics.benchmarks.postprocessing import PostprocessOptions
-from segdata.metrics.binary.metric import confusions
+from segdata.metrics.benchmarks.postprocessing import PostprocessedPairOptions
+from segdata.metrics.binary.metric import confusions, two_class_ious
 from segdata.metrics.binary.postprocessed import PostprocessedMetric, StagedScores
 from segdata.metrics.rows import Row
-
-
-@dataclass(frozen=True)
-class ParkingOptions(PostprocessOptions, BinaryPairOptions):
-    pass
 
 
 class ParkingScores(StagedScores):
@@ -33,7 +26,7 @@ class ParkingScores(StagedScores):
 
     def scores(self, totals: np.ndarray, whole: np.ndarray) -> dict[str, np.ndarray]:
         true_positives, _, _, true_negatives, image_miou, images = totals.T
-        parking, background, mean = _ious(totals[:, :4])
+        parking, background, mean = two_class_ious(totals[:, :4])
         return {
             "miou": mean,
             "pixel_accuracy": ratio(true_positives + true_negatives, totals[:, :4].sum(axis=1)),
@@ -46,18 +39,10 @@ class ParkingScores(StagedScores):
 class ParkingMetric(PostprocessedMetric):
     NAME = "parkseg12k_eval"
     SCORES = (ParkingScores,)
-    OPTIONS = ParkingOptions
+    OPTIONS = PostprocessedPairOptions
     IMAGE_SCORE = "mIoU"
     GROUP = "city"
     UNITS = ("city", "area")
 
     def image_scores(self, rows: Sequence[Row]) -> np.ndarray:
-        return np.nan_to_num(_ious(confusions(rows))[2], nan=1)
-
-
-def _ious(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Parking, background, and the mean of those that either mask holds."""
-    true_positives, false_positives, false_negatives, true_negatives = counts.T
-    wrong = false_positives + false_negatives
-    both = np.array([ratio(right, right + wrong) for right in (true_positives, true_negatives)])
-    return both[0], both[1], ratio(np.nansum(both, axis=0), (~np.isnan(both)).sum(axis=0))
+        return np.nan_to_num(two_class_ious(confusions(rows))[2], nan=1)

@@ -8,6 +8,7 @@ import msgspec
 
 from segdata.errors import UsageError, require_choice
 from segdata.geo.steps import STEPS, STEPS_WITH_FILES, Steps
+from segdata.masks.options import BinaryPairOptions
 from segdata.options import flag, option
 
 # The paper gives the area and the size of a pixel. The other two are segdata's.
@@ -65,3 +66,8 @@ class PostprocessOptions:
             lane_width=self.lane_width or LANE_WIDTH,
             pixel_size=self.pixel_size or PIXEL_METRES,
         )
+
+
+@dataclass(frozen=True)
+class PostprocessedPairOptions(PostprocessOptions, BinaryPairOptions):
+    """The options of a binary metric that can clean its predictions."""

@@ -101,3 +101,14 @@ def binary_outcomes(predicted: np.ndarray, reference: BinaryMask) -> np.ndarray:
         Outcome.FALSE_POSITIVE: predicted,
     }
     return np.select(list(cases.values()), list(cases), Outcome.BACKGROUND)
+
+
+def two_class_ious(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """From rows of `confusions`: the IoU of the foreground and of the background, and the mean of the two.
+
+    A class that neither mask holds is NaN, and is left out of the mean.
+    """
+    true_positives, false_positives, false_negatives, true_negatives = counts.T
+    wrong = false_positives + false_negatives
+    both = np.array([ratio(right, right + wrong) for right in (true_positives, true_negatives)])
+    return both[0], both[1], ratio(np.nansum(both, axis=0), (~np.isnan(both)).sum(axis=0))

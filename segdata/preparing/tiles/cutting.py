@@ -36,7 +36,7 @@ def tile_windows(scene: str, grid: Grid, size: int | None) -> dict[str, Window]:
         return {scene: (0, 0, grid.width, grid.height)}
     if len(range(0, grid.height, size)) * len(range(0, grid.width, size)) > MOST_TILES_A_SCENE:
         raise DataError(f"would make over {MOST_TILES_A_SCENE:,} tiles. Cut it up, or raise --tile-size.")
-    return {f"{scene}_r{window[1]:05}_c{window[0]:05}": window for window in grid.windows(size, size)}
+    return grid.tiles(scene, size)
 
 
 def vector_files(pairs: Sequence[Pair]) -> list[Entry]:
