@@ -9,12 +9,11 @@ from typing import Any, NamedTuple
 
 import numba
 import numpy as np
-from llvmlite import ir
 from numba import int64, uint64
 from numba.cpython.unsafe.numbers import trailing_zeros
-from numba.extending import intrinsic
 
 from segdata.common.compiling import kernel, step, vector
+from segdata.masks.blocks import differing_bits
 
 _ONE = uint64(1)
 
@@ -69,23 +68,6 @@ def looked_up(table: np.ndarray, ids: np.ndarray) -> np.ndarray:
     return _looked_up(table, ids.reshape(-1)).reshape(ids.shape)
 
 
-@intrinsic
-def _differing(_typing: Any, ids: Any, first: Any, second: Any) -> Any:
-    """`ids[first:first + 64] != ids[second:second + 64]` as the bits of one word.
-
-    Written in LLVM's terms, this is a few vector instructions on any processor. Numba does not find them from a loop.
-    """
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-        block = ir.VectorType(ir.IntType(ids.dtype.bitwidth), 64)
-        pointers = [builder.bitcast(builder.gep(data, [start]), block.as_pointer()) for start in arguments[1:]]
-        left, right = (builder.load(pointer, align=1, typ=block) for pointer in pointers)
-        return builder.bitcast(builder.icmp_unsigned("!=", left, right), ir.IntType(64))
-
-    return uint64(ids, int64, int64), generate
-
-
 @step
 def _set_bit(bitmap: np.ndarray, pixel: int) -> None:
     bitmap[pixel >> 6] |= _ONE << uint64(pixel & 63)
@@ -93,15 +75,12 @@ def _set_bit(bitmap: np.ndarray, pixel: int) -> None:
 
 @step
 def changes(ids: np.ndarray, distance: int, period: int) -> np.ndarray:
-    """A bitmap of the pixels that differ from the one `distance` before, or have none, and of every `period`th.
-
-    metrics/classes/tallying.py compiles this in. Numba's cache does not notice that, so touch that file after an edit.
-    """
+    """A bitmap of the pixels that differ from the one `distance` before, or have none, and of every `period`th."""
     bitmap = np.zeros((len(ids) + 63) >> 6, np.uint64)
     # The words in between have all their pixels, and those before them, inside the array.
     first_word, end_word = (distance + 63) >> 6, len(ids) >> 6
     for word in range(first_word, end_word):
-        bitmap[word] = _differing(ids, 64 * word, 64 * word - distance)
+        bitmap[word] = differing_bits(ids, 64 * word, 64 * word - distance)
     for begin, end in ((0, min(64 * first_word, len(ids))), (64 * end_word, len(ids))):
         for pixel in range(begin, end):
             if pixel < distance or ids[pixel] != ids[pixel - distance]:

@@ -1,5 +1,6 @@
 """Small steps that most scores share."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -20,7 +21,7 @@ def ratio(part: Any, whole: Any, otherwise: Any = np.nan) -> np.ndarray:
 
 def plain_number(value: Any) -> float | None:
     """A NumPy number as JSON holds it: a float, or None for NaN."""
-    return None if np.isnan(value) else float(value)
+    return None if math.isnan(value) else float(value)
 
 
 def mean_of(runs: Sequence[Mapping[str, float | None]]) -> Scores:

@@ -6,7 +6,6 @@ reference pixels and its predicted pixels, and then those three again within the
 
 from abc import ABC
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -77,7 +76,7 @@ def summed_by_class(rows: Sequence[Row], reading: Reading, classes: int, has_ban
     finished = []
     for row in rows:
         sums = sum_by_class(row.counts.reshape(-1), *reading, classes, has_bands)
-        finished.append(replace(row, counts=sums, held=row.held | {"reading": reading}))
+        finished.append(row.recounted(sums, reading=reading))
     return finished
 
 

@@ -48,7 +48,7 @@ class ClassMetric(Metric):
     IMAGE_SCORE = "mIoU"
     DISPENSABLE = ("confusions",)
     # A pair is counted in one call, so the GIL is passed only once.
-    SHARE_FROM_SECONDS = 0.00004
+    SHARE_FROM_SECONDS = 0.0001
     # The values of the option `match` that name a way to fit a matching.
     MATCH_METHODS: ClassVar[tuple[str, ...]] = ()
 

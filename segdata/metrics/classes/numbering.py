@@ -1,7 +1,7 @@
 """How the two sides of a run number their classes, and the refusal of a numbering that the masks contradict."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import product
 from typing import cast
 
@@ -35,6 +35,10 @@ class Numbering:
 
     def labels(self) -> Labels:
         """With the options applied."""
+        return self._labels
+
+    @cached_property
+    def _labels(self) -> Labels:
         labels, ignored = self.plain_labels, self.ignore_index
         if self.reduce_zero_label:
             labels = reduced(labels)
@@ -43,6 +47,11 @@ class Numbering:
         return labels.ignoring(ignored)
 
     def reading(self) -> Reading:
+        """Its tables are shared, so copy one to change it."""
+        return self._reading
+
+    @cached_property
+    def _reading(self) -> Reading:
         labels = self.labels()
         return Reading(
             classes_by_id(labels, self.ignore_index, stored=self.reference_ids != "index"),
@@ -66,7 +75,7 @@ class Numbering:
         if self.prediction_ids == "stored":
             return self._doubt_stored_ids(confusion)
         current, fits = self.reading(), []
-        for other in self._others():
+        for other in self._others:
             reading = other.reading()
             if reading.has_unknown_ids(confusion):
                 continue
@@ -138,22 +147,24 @@ class Numbering:
             return f'{fault} If they hold the ids that the references store, give `prediction_ids` as "stored":'
         return f'{fault} Check the classes or, for clusters, give `match` as "fit":'
 
-    def _others(self) -> Iterator["Numbering"]:
+    @cached_property
+    def _others(self) -> list["Numbering"]:
         """The numberings that differ in options which were not given. Giving `prediction_ids` settles the matter."""
         labels = self.plain_labels
         if self.prediction_ids is not None or labels.are_colours:
-            return
+            return []
         start = self
         if labels.values == tuple(range(len(labels))) and not self.reduce_zero_label:
             # Stored ids are the indices, so the only other way is for one side to start at 1.
             if self.reduce_zero_label is not None:
-                return
+                return []
             start = replace(self, reduce_zero_label=True)
         references = [self.reference_ids] if self.reference_ids else [None, "index"]
-        for reference_ids, prediction_ids in product(references, [None, "stored"]):
-            other = replace(start, reference_ids=reference_ids, prediction_ids=prediction_ids)
-            if other != self:
-                yield other
+        numberings = [
+            replace(start, reference_ids=reference_ids, prediction_ids=prediction_ids)
+            for reference_ids, prediction_ids in product(references, [None, "stored"])
+        ]
+        return [other for other in numberings if other != self]
 
     def _changes_to(self, other: "Numbering") -> str:
         """The options to give, and what they would say of the masks."""

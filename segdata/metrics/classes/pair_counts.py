@@ -7,7 +7,6 @@ A mask's *band* is the pixels near a boundary, and its *interior* is the others.
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -59,10 +58,11 @@ class Confusion(NamedTuple):
 
         # Most ids are small enough for a dense matrix. The others are merged by sorting.
         matrix, others = np.zeros((256, 256), np.int64), []
-        for rows in counts:
+        for start in range(0, len(counts), 16):
+            rows = np.concatenate(counts[start : start + 16])
             if len(outside := add_to_matrix(rows.reshape(-1), matrix)):
                 others.append(rows[outside])
-        references, predictions = matrix.nonzero()
+        references, predictions = np.divmod(np.flatnonzero(matrix != 0), 256)  # ten times as fast as `nonzero`
         small = cls(references, predictions, matrix[references, predictions])
         if not others:
             return small
@@ -91,8 +91,8 @@ def count_ids(prediction: np.ndarray, reference: np.ndarray, band_ratio: float |
     height, width = reference.shape
     reach = 0 if band_ratio is None else max(1, round(band_ratio * math.sqrt(height**2 + width**2)))
     most_cells = max(16 * reference.size, 2**18)
-    counts, *interiors = count_keys(prediction.reshape(-1), reference.reshape(-1), width, reach, most_cells)
-    return counts if len(counts) else _count_by_sorting(prediction, reference, interiors)
+    counts = count_keys(prediction.ravel(), reference.ravel(), width, reach, most_cells)
+    return counts if len(counts) else _count_by_sorting(prediction, reference, reach)
 
 
 def with_new_ids(row: Row, new_ids: np.ndarray) -> Row:
@@ -100,13 +100,16 @@ def with_new_ids(row: Row, new_ids: np.ndarray) -> Row:
     old = row.counts[:, 0] >> _PREDICTION_SHIFT & _PREDICTION_BITS
     counts = row.counts.copy()
     counts[:, 0] += (new_ids[old] - old) << _PREDICTION_SHIFT
-    return replace(row, counts=counts, held=row.held | {"new_ids": new_ids})
+    return row.recounted(counts, new_ids=new_ids)
 
 
-def _count_by_sorting(prediction: np.ndarray, reference: np.ndarray, interiors: list[np.ndarray]) -> np.ndarray:
+def _count_by_sorting(prediction: np.ndarray, reference: np.ndarray, reach: int) -> np.ndarray:
     """For masks with so many ids that a table of all their pairs would be far larger than they are."""
+    from segdata.metrics.classes.tallying import interior
+
     keys = (reference.astype(np.int64) << _REFERENCE_SHIFT | prediction.astype(np.int64) << _PREDICTION_SHIFT).ravel()
-    for bitmap, shift in zip(interiors, (1, 0), strict=True):
-        if len(bitmap):
+    if reach:
+        for ids, shift in ((reference, 1), (prediction, 0)):
+            bitmap = interior(ids.ravel(), ids.shape[1], reach)
             keys |= np.unpackbits(bitmap.view(np.uint8), count=len(keys), bitorder="little") << shift
     return np.column_stack(np.unique(keys, return_counts=True))

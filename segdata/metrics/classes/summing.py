@@ -1,6 +1,6 @@
 """The compiled loops that sum the counts of pairs. Noise gives millions of counts, too many for NumPy's temporaries.
 
-`counts` is one pair's rows of (key, pixels), flattened. See `pair_counts`.
+`counts` is rows of (key, pixels), flattened. See `pair_counts`.
 """
 
 import numpy as np

@@ -1,6 +1,6 @@
 """The compiled loops that count a pair of class masks. They work on the bitmaps of `masks.scanning`.
 
-A pair takes one call, since threads lose more in handing over the GIL between short calls than they gain.
+A pair takes one call, as each call hands the GIL to another thread.
 """
 
 import numpy as np
@@ -8,6 +8,7 @@ from numba import int64, uint64
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from segdata.common.compiling import step
+from segdata.masks.blocks import count_ones, differing_bits
 from segdata.masks.scanning import changes, kernel_by_dtype
 
 _ONE, _ALL = uint64(1), uint64(2**64 - 1)
@@ -42,10 +43,11 @@ def _erode(bitmap: np.ndarray, count: int, stride: int, spare: np.ndarray) -> No
 
 
 @step
-def _interior(ids: np.ndarray, starts: np.ndarray, width: int, reach: int) -> np.ndarray:
+def _interior(ids: np.ndarray, width: int, reach: int) -> np.ndarray:
     """A bitmap of the pixels whose square of side 2 * reach + 1 holds one id and stays in the image."""
     if reach == 0:
         return np.zeros(0, np.uint64)
+    starts = changes(ids, 1, width)
     if 2 * reach >= min(len(ids) // width, width):
         return np.zeros(len(starts), np.uint64)
     level, spare = ~starts, np.empty(len(starts), np.uint64)
@@ -63,33 +65,21 @@ def _interior(ids: np.ndarray, starts: np.ndarray, width: int, reach: int) -> np
 
 
 @step
-def _distinct(ids: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _distinct(ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """In rising order, ids among which are all that occur, and for each id its place among them."""
     highest = ids[0]
-    for pixel in range(len(ids)):
-        highest = max(highest, ids[pixel])
-    if highest < 256:  # so few cost less to take than to look for
+    for index in range(len(ids)):
+        highest = max(highest, ids[index])
+    # In noise, taking every id up to the highest costs less than looking for those that occur.
+    if highest < 256 and len(ids) > 100 * int64(highest):
         return np.arange(int64(highest) + 1), np.arange(int64(highest) + 1).astype(np.uint32)
     places = np.zeros(int64(highest) + 1, np.uint32)
-    for word, bits in enumerate(starts):
-        block = ids[64 * word : 64 * word + 64]
-        if _is_busy(bits):
-            for id_ in block:
-                places[id_] = 1
-            continue
-        while bits:
-            places[block[trailing_zeros(bits)]] = 1
-            bits &= bits - _ONE  # clears the lowest bit
+    for id_ in ids:
+        places[id_] = 1
     found = np.flatnonzero(places)
     for place, id_ in enumerate(found):
         places[id_] = place
     return found, places
-
-
-@step
-def _is_busy(bits: int) -> bool:
-    """Whether 16 runs start side by side, as in noise, where it is faster to take the pixels one by one."""
-    return bits & uint64(0xFFFF) == uint64(0xFFFF) or bits >> uint64(48) == uint64(0xFFFF)
 
 
 @step
@@ -119,73 +109,99 @@ def _filled_cells(table: np.ndarray, reference_ids: np.ndarray, prediction_ids: 
 
 
 @step
-def _tally(
-    reference: np.ndarray,
-    prediction: np.ndarray,
-    reference_starts: np.ndarray,
-    prediction_starts: np.ndarray,
-    reference_interior: np.ndarray,
-    prediction_interior: np.ndarray,
-    most_cells: int,
+def _run_starts(
+    reference: np.ndarray, prediction: np.ndarray, reference_interior: np.ndarray, prediction_interior: np.ndarray
 ) -> np.ndarray:
-    """Add the length of each run to the cell of its pair of ids. A run ends where either mask or its band changes."""
-    reference_ids, row_of = _distinct(reference, reference_starts)
-    prediction_ids, column_of = _distinct(prediction, prediction_starts)
+    """The pixels at which either mask or its band changes, and then the count of pixels.
+
+    Noise gives none, as it is faster to take pixel by pixel.
+    """
+    pixels = len(reference)
+    most_runs, found = pixels // 4, 0
+    starts = np.empty(most_runs + 65, np.uint32)
+    for word in range((pixels + 63) // 64):
+        if 0 < word < pixels // 64:
+            bits = differing_bits(reference, 64 * word, 64 * word - 1)
+            bits |= differing_bits(prediction, 64 * word, 64 * word - 1)
+        else:  # a block would reach outside the mask, so each pixel is a run
+            bits = _ALL >> uint64(max(0, 64 * word + 64 - pixels))
+        if len(reference_interior):
+            bits |= _edges(reference_interior, word) | _edges(prediction_interior, word)
+        # Four at a time, and the next word overwrites those too many. A test after each would often be mispredicted,
+        # which doubles the whole time.
+        run, found = uint64(found), found + count_ones(bits)
+        while True:
+            for _ in range(4):
+                starts[run] = uint64(64 * word) + trailing_zeros(bits)
+                run, bits = run + _ONE, bits & (bits - _ONE)  # clears the lowest bit
+            if not bits:
+                break
+        # Noise shows early. A noisy strip of a sixteenth of the mask does not count as such.
+        if found > min(most_runs, 64 * word // 4 + pixels // 16):
+            return starts[:0]
+    starts[found] = pixels
+    return starts[: found + 1]
+
+
+@step
+def _ids_at(pixels: np.ndarray, reference: np.ndarray, prediction: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`reference[pixels], prediction[pixels]`, which Numba makes several times as slow."""
+    references, predictions = np.empty(len(pixels), reference.dtype), np.empty(len(pixels), prediction.dtype)
+    for run in range(len(pixels)):
+        pixel = pixels[run]
+        references[run], predictions[run] = reference[pixel], prediction[pixel]
+    return references, predictions
+
+
+@step
+def _bands(in_reference: int, in_prediction: int, pixel: int) -> int:
+    """The lowest two bits of a pixel's key, from its word of each interior."""
+    bit = uint64(pixel & 63)
+    return (in_reference >> bit & _ONE) << _ONE | (in_prediction >> bit & _ONE)
+
+
+@kernel_by_dtype
+def count_keys(prediction: np.ndarray, reference: np.ndarray, width: int, reach: int, most_cells: int) -> np.ndarray:
+    """Each key of `pair_counts` that occurs, in rising order, beside its pixels. A `reach` of 0 counts no bands.
+
+    This is np.unique over the keys of the pixels, but takes a step for each run and not for each pixel. It is empty if
+    a table of all pairs of ids would have over `most_cells`.
+    """
+    in_reference, in_prediction = _interior(reference, width, reach), _interior(prediction, width, reach)
+    starts = _run_starts(reference, prediction, in_reference, in_prediction)
+    # The two ids of each run, or in noise of each pixel.
+    references, predictions = _ids_at(starts[:-1], reference, prediction) if len(starts) else (reference, prediction)
+    reference_ids, row_of = _distinct(references)
+    prediction_ids, column_of = _distinct(predictions)
     # With bands, a pair of ids has four cells: in or out of each mask's interior.
-    has_bands = len(reference_interior) > 0
-    depth = 4 if has_bands else 1
+    depth = 4 if reach else 1
     if len(reference_ids) * len(prediction_ids) * depth > most_cells:
         return np.empty((0, 2), np.int64)
-    cells = np.zeros(len(reference_ids) * len(prediction_ids) * depth, np.int32)
+    cells = np.zeros(len(reference_ids) * len(prediction_ids) * depth, np.uint32)
     for id_ in reference_ids:
         row_of[id_] *= len(prediction_ids) * depth
     for id_ in prediction_ids:
         column_of[id_] *= depth
 
-    # The run that is open: its cell, and where it began.
-    cell, begin = uint64(0), 0
-    in_reference = in_prediction = uint64(0)
-    for word in range(len(reference_starts)):
-        bits = reference_starts[word] | prediction_starts[word]
-        if has_bands:
-            bits |= _edges(reference_interior, word) | _edges(prediction_interior, word)
-            in_reference, in_prediction = reference_interior[word], prediction_interior[word]
-        if not bits:
-            continue
-        first = uint64(64 * word)
-        if _is_busy(bits) and 64 * word + 64 <= len(reference):
-            cells[cell] += 64 * word - begin
-            for bit in range(uint64(64)):
-                bands = (in_reference >> bit & _ONE) << _ONE | (in_prediction >> bit & _ONE)
-                cell = row_of[reference[first + bit]] + column_of[prediction[first + bit]] + bands
+    if len(starts):
+        ends = starts[1:]
+        for run in range(len(ends)):
+            cell, start = row_of[references[run]] + column_of[predictions[run]], starts[run]
+            if reach:
+                cell += _bands(in_reference[start // 64], in_prediction[start // 64], start)
+            cells[cell] += ends[run] - start
+    else:
+        for first in range(0, len(references), 64):
+            words = (in_reference[first // 64], in_prediction[first // 64]) if reach else (_ALL, _ALL)
+            for pixel in range(uint64(first), uint64(min(first + 64, len(references)))):
+                cell = row_of[references[pixel]] + column_of[predictions[pixel]]
+                if reach:
+                    cell += _bands(words[0], words[1], pixel)
                 cells[cell] += 1
-            begin = 64 * word + 64
-            continue
-        while bits:
-            bit = trailing_zeros(bits)
-            cells[cell] += int64(first + bit) - begin
-            bands = (in_reference >> bit & _ONE) << _ONE | (in_prediction >> bit & _ONE)
-            cell = row_of[reference[first + bit]] + column_of[prediction[first + bit]] + bands
-            begin = int64(first + bit)
-            bits &= bits - _ONE
-    cells[cell] += len(reference) - begin
-
     return _filled_cells(cells.reshape(len(reference_ids), -1), reference_ids, prediction_ids)
 
 
 @kernel_by_dtype
-def count_keys(
-    prediction: np.ndarray, reference: np.ndarray, width: int, reach: int, most_cells: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each key of `pair_counts` that occurs, in rising order, beside its pixels; and the two masks' interiors.
-
-    This is np.unique over the keys of the pixels, but takes a step for each run and not for each pixel. With a `reach`
-    of 0 the interiors are empty. The counts are empty if a table of all pairs of ids would have over `most_cells`.
-    """
-    reference_starts, prediction_starts = changes(reference, 1, width), changes(prediction, 1, width)
-    reference_interior = _interior(reference, reference_starts, width, reach)
-    prediction_interior = _interior(prediction, prediction_starts, width, reach)
-    counts = _tally(
-        reference, prediction, reference_starts, prediction_starts, reference_interior, prediction_interior, most_cells
-    )
-    return counts, reference_interior, prediction_interior
+def interior(ids: np.ndarray, width: int, reach: int) -> np.ndarray:
+    """`_interior`, for callers that are not compiled."""
+    return _interior(ids, width, reach)
