@@ -2,8 +2,7 @@
 
 import sys
 import warnings
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from difflib import get_close_matches
 
 
@@ -51,15 +50,21 @@ def require_choice(kind: str, given: object, choices: Iterable[str]) -> None:
         raise UsageError(f"Unknown {kind} {given!r}.{hint} Choose from: {', '.join(known) or '(none)'}.")
 
 
-@contextmanager
-def about(subject: str) -> Iterator[None]:
-    """Blame the subject (a file's name, say) for a DataError raised inside, unless that names its own file."""
-    try:
-        yield
-    except DataError as error:
-        if error.file is None:
-            error.file, error.args = subject, (f"{subject} {error}",)
-        raise
+class about:
+    """Blame the subject (a file's name, say) for a DataError raised inside, unless that names its own file.
+
+    A class costs a third of what `contextmanager` does, and every mask passes through several of these.
+    """
+
+    def __init__(self, subject: str) -> None:
+        self._subject = subject
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        if isinstance(error, DataError) and error.file is None:
+            error.file, error.args = self._subject, (f"{self._subject} {error}",)
 
 
 def warn(message: str) -> None:

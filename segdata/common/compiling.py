@@ -8,7 +8,8 @@ import numba
 
 _jit = partial(numba.njit, nogil=True, error_model="numpy")
 
-# For the functions that a kernel calls. Keep them in its file: the cache watches no other.
+# For the functions that a kernel calls. The cache watches only the kernel's own file, so after editing a step in
+# another, delete the `*.nbi` files in `__pycache__`.
 step = _jit()
 
 

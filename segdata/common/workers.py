@@ -3,27 +3,22 @@
 import ctypes
 import os
 import sys
-import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from itertools import islice
 from typing import Any, TypeVar
 
+from segdata.common.turns import Turns
 from segdata.errors import DataError, UsageError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+_OfChunk = Callable[[Iterable[Item]], Iterator[Result]]
 
-# Threads spend more time passing the GIL than they save on items that take less than this, such as small masks.
-_QUICK_SECONDS = 0.00035
-# Work that comes in chunks this large may be that quick. It goes to threads after so many slow items in a row.
-_LARGE_CHUNK, _SLOW_ITEMS = 16, 8
-# Or sooner, once the slow items in a row have taken this long. Loading a library for the first one takes less.
-_SLOW_SECONDS = 2
 # The parameters of glibc's `mallopt`.
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
@@ -46,28 +41,42 @@ class Workers:
         label: str | None = None,
         total: int | None = None,
         chunk: int = 4,
+        may_be_quick: bool = False,
     ) -> Iterator[Result]:
         """Results in the items' order. Only a few chunks are in flight, so memory stays flat.
 
-        A cluster needs the function and the items to pickle. A `label` shows a progress bar. With no `count` and a
-        `chunk` of 16 or more, the calling thread works alone for as long as the items are too quick to share.
+        A cluster needs the function and the items to pickle. A `label` shows a progress bar. If the items
+        `may_be_quick`, threads take `Turns` for as long as they are too quick to share.
         """
+        return self.map_chunks(partial(_each, function), items, label, total, chunk, may_be_quick)
+
+    def map_chunks(
+        self,
+        function: _OfChunk[Item, Result],
+        items: Iterable[Item],
+        label: str | None = None,
+        total: int | None = None,
+        chunk: int = 4,
+        may_be_quick: bool = False,
+    ) -> Iterator[Result]:
+        """As `map`, for a function that looks ahead: it takes several items, and yields the result of each."""
         _keep_freed_memory()
-        results = self._results(function, iter(items), chunk)
+        if self.scheduler is None and self.count in (0, 1):
+            results = function(items)
+        else:
+            turns = Turns() if may_be_quick and self.scheduler is None else None
+            results = self._shared(function, iter(items), chunk, turns)
         if label is None:
             return results
         return progress(results, label, len(items) if isinstance(items, Sized) else total)
 
-    def _results(self, function: Callable[[Item], Result], items: Iterator[Item], chunk: int) -> Iterator[Result]:
-        if self.scheduler is None and self.count in (0, 1):
-            yield from map(function, items)
-            return
-        if self.scheduler is None and self.count is None and chunk >= _LARGE_CHUNK:
-            yield from _while_quick(function, items)
+    def _shared(
+        self, function: _OfChunk[Item, Result], items: Iterator[Item], chunk: int, turns: Turns | None
+    ) -> Iterator[Result]:
         with _cluster(self.scheduler) if self.scheduler else _threads(self.count) as (submit, slots):
             pending: deque[Any] = deque()
             while part := list(islice(items, chunk)):
-                pending.append(submit(_apply, function, _Chunk(part)))
+                pending.append(submit(_apply, _Chunk(function, part), turns))
                 if len(pending) > 3 * slots:
                     yield from pending.popleft().result()
             while pending:
@@ -86,21 +95,8 @@ def progress(items: Iterable[Item], label: str, total: int | None) -> Iterator[I
 class _Chunk:
     """Hides the items from Dask, which would read their tuples and strings as tasks and keys."""
 
-    def __init__(self, items: list[Any]) -> None:
-        self.items = items
-
-
-def _while_quick(function: Callable[[Item], Result], items: Iterator[Item]) -> Iterator[Result]:
-    """The results of the first items, until several in a row are slow enough to be worth sharing."""
-    slow: list[float] = []
-    for item in items:
-        start = time.perf_counter()
-        result = function(item)
-        seconds = time.perf_counter() - start
-        slow = [*slow, seconds] if seconds > _QUICK_SECONDS else []
-        yield result
-        if len(slow) == _SLOW_ITEMS or sum(slow) > _SLOW_SECONDS:
-            return
+    def __init__(self, function: _OfChunk[Any, Any], items: list[Any]) -> None:
+        self.function, self.items = function, items
 
 
 @cache
@@ -114,9 +110,16 @@ def _keep_freed_memory() -> None:
         mallopt(_M_TRIM_THRESHOLD, 2**26)
 
 
-def _apply(function: Callable[[Any], Result], chunk: _Chunk) -> list[Result]:
+def _each(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """Not `map`, which would take a stray StopIteration for the end of the items."""
+    for item in items:
+        yield function(item)
+
+
+def _apply(chunk: _Chunk, turns: Turns | None) -> list[Any]:
     _keep_freed_memory()  # on a cluster's workers too
-    return [function(item) for item in chunk.items]
+    results = chunk.function(chunk.items)
+    return turns.collect(results) if turns else list(results)
 
 
 @contextmanager

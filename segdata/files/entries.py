@@ -42,12 +42,14 @@ class Entry:
 
     @property
     def stem(self) -> str:
-        return self.name.rpartition(".")[0] or self.name
+        name = self.path.rpartition("/")[2]
+        return name.rpartition(".")[0] or name
 
     @property
     def suffix(self) -> str:
         """In lower case, with its dot."""
-        return self.name[len(self.stem) :].lower()
+        stem, dot, ending = self.path.rpartition("/")[2].rpartition(".")
+        return dot + ending.lower() if stem else ""
 
     @property
     def folders(self) -> list[str]:

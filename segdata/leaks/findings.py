@@ -71,7 +71,8 @@ def find_leaks(
     def summaries() -> Iterator[Summary]:
         total = sum(sum(subject.splits.values()) for subject in subjects)
         read = partial(_summarise, views, edges)
-        for place, summary in enumerate(workers.map(read, tasks(), "Reading images", total, chunk=4 if views else 16)):
+        in_order = workers.map(read, tasks(), "Reading images", total, chunk=4 if views else 16, may_be_quick=not views)
+        for place, summary in enumerate(in_order):
             digests.append(stable_int(splits[place], summary.fingerprint.digest))
             if summary.fingerprint.bbox and not images[place].bbox:
                 images[place] = images[place]._replace(bbox=summary.fingerprint.bbox)

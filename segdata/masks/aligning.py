@@ -19,7 +19,7 @@ def align(prediction: Mask, reference: Mask, resize: str | None = None) -> Mask:
         reference: The mask that stays as it is.
         resize: Lets in another size: "nearest", or "bilinear" for probabilities.
     """
-    if grids := _comparable_grids(prediction, reference):
+    if (prediction.grid or prediction.bare_grid) and (grids := _comparable_grids(prediction, reference)):
         orientation = _orientation(*grids)
         if orientation != Orientation():
             prediction = _mapped(prediction, lambda pixels: np.ascontiguousarray(orientation.apply(pixels)))

@@ -30,7 +30,8 @@ def classes_by_id(labels: Labels, ignore_index: int | None = None, stored: bool 
     classes = np.full(MAX_ID + 1, others, np.int32)
     classes[[INVALID, *(id_ for id_ in ignored if MIN_ID <= id_ <= MAX_ID)]] = IGNORED
     classes[ids] = IGNORED
-    classes[ids[labels.scored]] = labels.scored
+    scored = np.array(labels.scored, int)
+    classes[ids[scored]] = scored
     return classes
 
 

@@ -7,6 +7,7 @@ fast as libpng or Pillow. libpng decodes interlaced files, and jobs that are too
 import struct
 import sys
 import zlib
+from collections.abc import Mapping
 from functools import cache
 from typing import NamedTuple
 
@@ -14,10 +15,13 @@ import imagecodecs
 import numpy as np
 
 from segdata.common.limits import check_pixels
+from segdata.common.turns import out_of_turn
 from segdata.errors import DataError
 from segdata.masks.decoded import BOOL_VALUES, NODATA_TAG, VALUES_TAG, Picture
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
+# The pixels of a small PNG take at most this. A larger one takes so long to decode that passing the GIL costs little.
+SMALL_BYTES = 2**20
 
 Chunk = tuple[bytes, bytes]
 _GREY, _RGB, _PALETTE, _GREY_ALPHA, _RGBA = 0, 2, 3, 4, 6
@@ -27,10 +31,11 @@ _HEADER, _CHUNK_START = struct.Struct(">IIBBBBB"), struct.Struct(">I4s")
 _UP_FILTER = 2
 # Data that shrank this many times is nearly all long repeats, which zlib-ng copies up to twice as fast as libdeflate.
 _LONG_REPEATS = 60
-# `unfilter` reads up to a block past the last row.
+# The compiled loops read up to a block past the end of their data.
 _MARGIN = 64
 # libpng decodes this many bytes in about the time that loading Numba takes.
 _BYTES_BEFORE_NUMBA = 2**26
+_FILES_BEFORE_NUMBA = 2000
 _bytes_decoded = 0
 
 
@@ -43,29 +48,70 @@ class _Header(NamedTuple):
     filtering: int = 0
     interlaced: int = 0
 
+    @property
+    def row_bytes(self) -> int:
+        return (self.width * _CHANNELS[self.colour_type] * self.bits + 7) // 8
+
+    @property
+    def pixel_bytes(self) -> int:
+        """How far to the left a filter looks."""
+        return (_CHANNELS[self.colour_type] * self.bits + 7) // 8
+
+
+class _Parts(NamedTuple):
+    """A file whose chunks have been checked, and whose pixels are still compressed."""
+
+    header: _Header
+    compressed: bytes
+    # The last chunk of each kind.
+    named: dict[bytes, bytes]
+
 
 def read_png(data: bytes) -> Picture:
     """Decode a PNG, with every checksum checked."""
-    parts = chunks(data)
-    named = dict(parts)
-    header = _read_header(named.get(b"IHDR", b""))
-    if b"acTL" in named:
-        raise DataError("is an animation. Save one image a file.")
+    parts = _take_apart(data)
     try:
-        samples = _decode(header, b"".join([body for kind, body in parts if kind == b"IDAT"]))
+        samples = _decode(parts.header, parts.compressed)
     except (RuntimeError, ValueError):
         raise DataError("holds damaged PNG data. Save or fetch it again.") from None
+    return _picture(parts, samples)
 
-    if header.colour_type == _PALETTE:
-        table = np.frombuffer(named.get(b"PLTE", b""), np.uint8)
-        return Picture(samples, palette=table[: len(table) // 3 * 3].reshape(-1, 3))
-    if header.bits == 1:
-        return Picture(samples.view(bool))
-    if header.bits < 8:
-        return Picture(samples * np.uint8(255 // (2**header.bits - 1)))
-    clear = named.get(b"tRNS") if header.colour_type == _GREY else None
-    key, _, text = named.get(b"tEXt", b"").decode("latin-1").partition("\0")
-    return Picture(samples, tags={key: text}, clear_value=int.from_bytes(clear[:2]) if clear else None)
+
+def read_small_pngs(files: Mapping[int, bytes]) -> dict[int, Picture]:
+    """Decode those of the files that are small and sound PNGs, in one call that frees the GIL. Keys are kept.
+
+    The others are left to `read_png`, which names a fault.
+    """
+    if not files or not _is_worth_numba(1):
+        return {}
+    from segdata.masks.unfiltering import inflate_and_unfilter
+
+    small = {}
+    for key, data in files.items():
+        try:
+            parts = _take_apart(data)
+        except DataError:
+            continue
+        if not parts.header.interlaced and parts.header.height * parts.header.row_bytes <= SMALL_BYTES:
+            small[key] = parts
+    if not small:
+        return {}
+    streams = b"".join([*(parts.compressed for parts in small.values()), bytes(_MARGIN)])
+    sizes = [(len(stream), header.height, header.row_bytes, header.pixel_bytes) for header, stream, _ in small.values()]
+    with out_of_turn():
+        decoded = inflate_and_unfilter(np.frombuffer(streams, np.uint8), np.array(sizes, np.int64))
+    return {
+        key: _picture(parts, _samples(parts.header, rows))
+        for (key, parts), (rows, is_sound) in zip(small.items(), decoded, strict=True)
+        if is_sound
+    }
+
+
+def expect_files(count: int) -> None:
+    """Say that a job starts, so that a large one loads the compiled decoder at its first PNG."""
+    global _bytes_decoded
+    if count >= _FILES_BEFORE_NUMBA:
+        _bytes_decoded += _BYTES_BEFORE_NUMBA
 
 
 def encode_png(samples: np.ndarray, nodata: int | None = None, quick: bool = False) -> bytes:
@@ -136,13 +182,34 @@ def _read_header(body: bytes) -> _Header:
     return header
 
 
+def _take_apart(data: bytes) -> _Parts:
+    parts = chunks(data)
+    named = dict(parts)
+    header = _read_header(named.get(b"IHDR", b""))
+    if b"acTL" in named:
+        raise DataError("is an animation. Save one image a file.")
+    return _Parts(header, b"".join([body for kind, body in parts if kind == b"IDAT"]), named)
+
+
+def _picture(parts: _Parts, samples: np.ndarray) -> Picture:
+    header, _, named = parts
+    if header.colour_type == _PALETTE:
+        table = named.get(b"PLTE", b"")
+        return Picture(samples, np.ndarray((len(table) // 3, 3), np.uint8, table))
+    if header.bits == 1:
+        return Picture(samples.view(bool))
+    if header.bits < 8:
+        return Picture(samples * np.uint8(255 // (2**header.bits - 1)))
+    clear = named.get(b"tRNS") if header.colour_type == _GREY else None
+    key, _, text = named.get(b"tEXt", b"").decode("latin-1").partition("\0")
+    return Picture(samples, tags={key: text}, clear_value=int.from_bytes(clear[:2]) if clear else None)
+
+
 def _decode(header: _Header, compressed: bytes) -> np.ndarray:
     """The samples as uint8 or uint16, not scaled. Damaged data raises a RuntimeError or a ValueError."""
     if header.interlaced:
         return _decode_by_libpng(header, compressed)
-    width, height, bits, channels = header.width, header.height, header.bits, _CHANNELS[header.colour_type]
-    row_bytes = (width * channels * bits + 7) // 8
-    size = height * (1 + row_bytes)  # each row starts with its filter's number
+    size = header.height * (1 + header.row_bytes)  # each row starts with its filter's number
     filtered = np.empty(size + _MARGIN, np.uint8)
     inflate = imagecodecs.zlibng_decode if size > _LONG_REPEATS * len(compressed) else imagecodecs.deflate_decode
     if len(inflate(compressed, out=filtered[:size])) != size:
@@ -151,13 +218,19 @@ def _decode(header: _Header, compressed: bytes) -> np.ndarray:
         return _decode_by_libpng(header, compressed)
     from segdata.masks.unfiltering import unfilter
 
-    rows, is_sound = unfilter(filtered, height, row_bytes, max(channels * bits // 8, 1))
+    rows, is_sound = unfilter(filtered, header.height, header.row_bytes, header.pixel_bytes)
     if not is_sound:
         raise ValueError("an unknown filter")
-    if bits < 8:
-        return np.ascontiguousarray(_samples_in_byte(bits).take(rows).view(np.uint8)[:, :width])
-    samples = rows.view(">u2").astype(np.uint16) if bits == 16 else rows
-    return samples if channels == 1 else samples.reshape(height, width, channels)
+    return _samples(header, rows)
+
+
+def _samples(header: _Header, rows: np.ndarray) -> np.ndarray:
+    """From the bytes of each row."""
+    if header.bits < 8:
+        return np.ascontiguousarray(_samples_in_byte(header.bits).take(rows).view(np.uint8)[:, : header.width])
+    samples = rows.view(">u2").astype(np.uint16) if header.bits == 16 else rows
+    channels = _CHANNELS[header.colour_type]
+    return samples if channels == 1 else samples.reshape(header.height, header.width, channels)
 
 
 def _is_worth_numba(size: int) -> bool:

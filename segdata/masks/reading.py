@@ -3,6 +3,9 @@
 import io
 import math
 import os
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +20,13 @@ from segdata.masks.decoded import Picture, mask_of
 from segdata.masks.labels import Labels
 from segdata.masks.mask import Mask, holds
 from segdata.masks.pictures import TIFF_STARTS, decoding, is_lossy, open_image
-from segdata.masks.png import SIGNATURE, read_png
+from segdata.masks.png import SIGNATURE, read_png, read_small_pngs
 
-__all__ = ["Mask", "read_mask", "read_stored", "to_array"]
+__all__ = ["Mask", "read_ahead", "read_mask", "read_stored", "to_array"]
 
 _GDAL_NODATA_TAG = 42113
+# How many files are decoded at once, and the largest that is. libdeflate is faster on those that hardly compress.
+_FILES_AHEAD, _SMALL_FILE = 16, 2**16
 
 
 def read_mask(mask: Any) -> Mask:
@@ -53,6 +58,17 @@ def read_mask(mask: Any) -> Mask:
     return _from_array(to_array(mask))
 
 
+def read_ahead(sources: Iterable[Any]) -> Iterator[Any]:
+    """Each source for `read_mask`, in turn. Small PNGs come as their `Mask`, having been decoded several at once."""
+    remaining = iter(sources)
+    while batch := list(islice(remaining, _FILES_AHEAD)):
+        files = {at: data for at, source in enumerate(batch) if (data := _small_file(source)).startswith(SIGNATURE)}
+        for at, picture in read_small_pngs(files).items():
+            with suppress(DataError):  # `read_mask` raises it again, where it can be blamed on its file
+                batch[at] = mask_of(picture, from_file=True)
+        yield from batch
+
+
 def read_stored(mask: Any, labels: Labels) -> Mask:
     """Read a prepared dataset's mask, in any form. Its labels say which pixels are ignored, so those are invalid."""
     stored = read_mask(mask)
@@ -69,6 +85,18 @@ def to_array(values: Any) -> np.ndarray:
         return np.asarray(values)
     except ValueError:
         raise DataError("has rows of different lengths.") from None
+
+
+def _small_file(source: Any) -> bytes:
+    """The bytes of what may be a small PNG with nothing beside it, and else none."""
+    if isinstance(source, bytes):
+        return source if len(source) <= _SMALL_FILE else b""
+    if isinstance(source, Entry) and source.size <= _SMALL_FILE and source.suffix == ".png" and not source.sidecars:
+        try:
+            return source.read()
+        except DataError:
+            return b""
+    return b""
 
 
 def _from_array(values: np.ndarray) -> Mask:

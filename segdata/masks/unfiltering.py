@@ -8,81 +8,25 @@ differences start at `source`. In `rows`, its `width` bytes start at `start`, an
 run on past a row's end: the next row overwrites what it left, and both arrays end in a margin.
 """
 
-from typing import Any
-
 import numpy as np
-from llvmlite import ir
-from numba import int64, uint8, uint64, void
+from numba import int64, uint8, uint64
 from numba.cpython.unsafe.numbers import trailing_zeros
-from numba.extending import intrinsic
 
 from segdata.common.compiling import kernel, step, vector
+from segdata.masks.blocks import BLOCK, WORD, add_blocks, item_at, nonzero_bits, set_word
+from segdata.masks.inflating import inflate
 
 NONE, SUB, UP, AVERAGE, PAETH = range(5)
-# Sizes in bytes. `filtered` needs a margin of one block.
-BLOCK, _WORD = 64, 8
-_BLOCK_TYPE, _WORD_TYPE = ir.VectorType(ir.IntType(8), BLOCK), ir.IntType(64)
 # By a pixel's size: how many bytes of a word hold whole pixels, and the factor that fills a word with one pixel.
-_WHOLE_PIXELS = np.array([0, *(_WORD - _WORD % size for size in range(1, _WORD + 1))])
-_REPEATER = np.array([0, *(sum(256**at for at in range(0, _WORD, size)) for size in range(1, _WORD + 1))], np.uint64)
-
-
-# Numba cannot be made to read a block or a word at any address, so these three are written in LLVM's terms.
-
-
-def _pointer(context: Any, builder: Any, array_type: Any, array: Any, at: Any, kind: Any) -> Any:
-    data = context.make_array(array_type)(context, builder, array).data
-    return builder.bitcast(builder.gep(data, [at]), kind.as_pointer())
-
-
-@intrinsic
-def _nonzero_bits(_typing: Any, data: Any, at: Any) -> Any:
-    """`data[at:at + BLOCK] != 0` as the bits of one number, with the first lowest."""
-
-    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        block = builder.load(
-            _pointer(context, builder, data, arguments[0], arguments[1], _BLOCK_TYPE), align=1, typ=_BLOCK_TYPE
-        )
-        return builder.bitcast(builder.icmp_unsigned("!=", block, _BLOCK_TYPE(None)), _WORD_TYPE)
-
-    return uint64(data, int64), generate
-
-
-@intrinsic
-def _add_blocks(_typing: Any, first: Any, first_at: Any, second: Any, second_at: Any, to: Any) -> Any:
-    """`second[to:][:BLOCK] = first[first_at:][:BLOCK] + second[second_at:][:BLOCK]`."""
-
-    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
-        first_array, first_start, second_array, second_start, target_start = arguments
-        left = _pointer(context, builder, first, first_array, first_start, _BLOCK_TYPE)
-        right = _pointer(context, builder, second, second_array, second_start, _BLOCK_TYPE)
-        total = builder.add(builder.load(left, align=1, typ=_BLOCK_TYPE), builder.load(right, align=1, typ=_BLOCK_TYPE))
-        builder.store(total, _pointer(context, builder, second, second_array, target_start, _BLOCK_TYPE), align=1)
-
-    return void(first, int64, second, int64, int64), generate
-
-
-@intrinsic
-def _set_word(_typing: Any, data: Any, at: Any, word: Any) -> Any:
-    """Write a number's eight bytes from `data[at]` on, the lowest first."""
-
-    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
-        builder.store(arguments[2], _pointer(context, builder, data, arguments[0], arguments[1], _WORD_TYPE), align=1)
-
-    return void(data, int64, uint64), generate
-
-
-@step
-def _byte(data: np.ndarray, at: int) -> int:
-    """An unsigned place spares Numba its test for negative ones."""
-    return int64(data[uint64(at)])
+_WHOLE_PIXELS = np.array([0, *(WORD - WORD % size for size in range(1, WORD + 1))])
+_REPEATER = np.array([0, *(sum(256**at for at in range(0, WORD, size)) for size in range(1, WORD + 1))], np.uint64)
 
 
 @step
 def _next_difference(filtered: np.ndarray, source: int, x: int, width: int) -> int:
     """The first place in the row, from x on, whose difference is not 0. The width if there is none."""
     while x < width:
-        bits = _nonzero_bits(filtered, source + x)
+        bits = nonzero_bits(filtered, source + x)
         if bits:
             return min(x + int64(trailing_zeros(bits)), width)
         x += BLOCK
@@ -93,7 +37,7 @@ def _next_difference(filtered: np.ndarray, source: int, x: int, width: int) -> i
 def _add_row(filtered: np.ndarray, source: int, rows: np.ndarray, guesses: int, start: int, width: int) -> None:
     """The guesses are a row of `rows`."""
     for x in range(0, width, BLOCK):
-        _add_blocks(filtered, source + x, rows, guesses + x, start + x)
+        add_blocks(filtered, source + x, rows, guesses + x, start + x)
 
 
 @step
@@ -103,15 +47,15 @@ def _undo_sub(filtered: np.ndarray, source: int, rows: np.ndarray, start: int, w
     while x < width:
         pixel = 0  # its bytes as one number
         for channel in range(pixel_bytes):
-            left = _byte(rows, start + x + channel - pixel_bytes) if x else 0
-            pixel |= ((_byte(filtered, source + x + channel) + left) & 255) << (8 * channel)
+            left = item_at(rows, start + x + channel - pixel_bytes) if x else 0
+            pixel |= ((item_at(filtered, source + x + channel) + left) & 255) << (8 * channel)
         end = x + pixel_bytes
-        if not _byte(filtered, source + end):
+        if not item_at(filtered, source + end):
             end = _next_difference(filtered, source, end, width)
             if pixel_bytes > 1:
                 end -= end % pixel_bytes
         while x < end:
-            _set_word(rows, start + x, uint64(pixel) * _REPEATER[pixel_bytes])
+            set_word(rows, start + x, uint64(pixel) * _REPEATER[pixel_bytes])
             x += _WHOLE_PIXELS[pixel_bytes]
         x = end
 
@@ -121,8 +65,8 @@ def _undo_average(
     filtered: np.ndarray, source: int, rows: np.ndarray, start: int, width: int, pixel_bytes: int
 ) -> None:
     for x in range(width):
-        left = _byte(rows, start + x - pixel_bytes) if x >= pixel_bytes else 0
-        rows[uint64(start + x)] = _byte(filtered, source + x) + ((left + _byte(rows, start + x - width)) >> 1)
+        left = item_at(rows, start + x - pixel_bytes) if x >= pixel_bytes else 0
+        rows[uint64(start + x)] = item_at(filtered, source + x) + ((left + item_at(rows, start + x - width)) >> 1)
 
 
 @step
@@ -144,9 +88,9 @@ def _undo_paeth(filtered: np.ndarray, source: int, rows: np.ndarray, start: int,
             if x == width:
                 break
         here = start + x
-        above = _byte(rows, here - width)
-        guess = _paeth(_byte(rows, here - pixel_bytes), above, _byte(rows, here - width - pixel_bytes))
-        value = (_byte(filtered, source + x) + guess) & 255
+        above = item_at(rows, here - width)
+        guess = _paeth(item_at(rows, here - pixel_bytes), above, item_at(rows, here - width - pixel_bytes))
+        value = (item_at(filtered, source + x) + guess) & 255
         rows[uint64(here)] = value
         as_above = as_above + 1 if value == above else 0
         x += 1
@@ -172,3 +116,23 @@ def unfilter(filtered: np.ndarray, height: int, width: int, pixel_bytes: int) ->
         else:
             is_sound = False
     return rows[width:-BLOCK].reshape(height, width), is_sound
+
+
+@kernel(vector(uint8), int64[:, ::1])
+def inflate_and_unfilter(streams: np.ndarray, sizes: np.ndarray) -> list[tuple[np.ndarray, bool]]:
+    """What `unfilter` gives for each of several images, from their compressed streams.
+
+    Args:
+        streams: The streams end to end, and then a margin of one block.
+        sizes: A row for each image: its stream's length, and then the other arguments of `unfilter`.
+    """
+    images, start = [], 0
+    for image in range(len(sizes)):
+        length, height, width, pixel_bytes = sizes[image]
+        filtered = np.empty(height * (width + 1) + BLOCK, np.uint8)
+        if inflate(streams[start:], length, filtered, height * (width + 1)):
+            images.append(unfilter(filtered, height, width, pixel_bytes))
+        else:
+            images.append((np.empty((0, 0), np.uint8), False))
+        start += length
+    return images

@@ -1,8 +1,9 @@
 """Pairing files of predictions with their references, and counting them on the workers."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import tee
 from typing import Any, NamedTuple
 
 from segdata.common.workers import Workers
@@ -10,7 +11,8 @@ from segdata.errors import DataError, about, listing
 from segdata.files.entries import Entry
 from segdata.files.layouts import FilesById, PassedOver
 from segdata.files.layouts.patterns import id_in
-from segdata.masks.reading import Mask, read_mask
+from segdata.masks.png import expect_files
+from segdata.masks.reading import Mask, read_ahead, read_mask
 from segdata.metrics.base import Metric
 from segdata.metrics.pairs import ReadReference, count_pair, read_reference
 from segdata.metrics.rows import EpisodeTag, Row
@@ -19,12 +21,17 @@ from segdata.scoring.cover import UNCOVERED, Cover
 from segdata.scoring.faults import Fault, describe_faults
 from segdata.scoring.references import LazyMask, Paired, Reference, References
 
+Source = bytes | Entry | LazyMask | Mask
+
 
 class _Task(NamedTuple):
     """One reference, with its prediction or those of its episodes."""
 
     reference: Reference
     predictions: list[tuple[Entry | LazyMask, EpisodeTag | None]]
+
+    def sources(self) -> list[Source]:
+        return [self.reference.mask, *(prediction for prediction, _ in self.predictions)]
 
 
 @dataclass(frozen=True)
@@ -35,26 +42,32 @@ class FileCounter:
     episode_masks: EpisodeMasks | None
     cover: Cover
 
-    def read(self, reference: Reference, target: int | None) -> ReadReference:
+    def read(self, reference: Reference, target: int | None, decoded: Source | None = None) -> ReadReference:
         """The reference as the metric reads it. For an episode, `target` is the class that is looked for."""
         name = f"The reference {reference.id}" if isinstance(reference.mask, bytes) else reference.mask.path
-        source = loaded(reference.mask)
+        source = loaded(decoded or reference.mask)
         if self.episode_masks is None:
             return read_reference(self.metric, source, reference.columns, name)
         with about(name):
             mask = self.episode_masks.reference(read_mask(source).values, target)
         return read_reference(self.metric, mask, reference.columns, name)
 
-    def __call__(self, task: _Task) -> tuple[list[Row], list[Fault]]:
-        reference, rows, faults = task.reference, [], []
+    def __call__(self, tasks: Iterable[_Task]) -> Iterator[tuple[list[Row], list[Fault]]]:
+        to_read, to_count = tee(tasks)
+        sources = read_ahead(source for task in to_read for source in task.sources())
+        return (self._count(task, sources) for task in to_count)
+
+    def _count(self, task: _Task, sources: Iterator[Source]) -> tuple[list[Row], list[Fault]]:
+        """Takes the task's own sources off the front of `sources`."""
+        reference, reference_source, rows, faults = task.reference, next(sources), [], []
         by_target: dict[int | None, ReadReference] = {}
         for entry, tag in task.predictions:
-            target = tag.target if tag else None
+            source, target = next(sources), tag.target if tag else None
             try:
                 if target not in by_target:
-                    by_target[target] = self.read(reference, target)
+                    by_target[target] = self.read(reference, target, reference_source)
                 with about(entry.path):
-                    prediction = read_mask(loaded(entry))
+                    prediction = read_mask(loaded(source))
                     covered, uncovered = self.cover.fitted(self.metric, prediction, by_target[target])
                 row = count_pair(self.metric, prediction, covered, entry.path)
             except DataError as error:
@@ -68,9 +81,9 @@ class FileCounter:
         return rows, faults
 
 
-def loaded(source: bytes | Entry | LazyMask) -> bytes | Entry | Mask:
+def loaded(source: Source) -> bytes | Entry | Mask:
     """In a form that `read_mask` takes."""
-    if isinstance(source, bytes | Entry):
+    if isinstance(source, (Mask, Entry, bytes)):
         return source
     with about(source.path):
         return source.load()
@@ -89,7 +102,9 @@ def count_files(metric: Metric, paired: Paired, unpaired: list[str], workers: Wo
     rows: list[Row] = []
     faults: list[Fault] = []
     counter = FileCounter(metric, references.episode_masks, paired.cover)
-    for counted, refused in workers.map(counter, tasks(), "Scoring", len(references.wanted), chunk=16):
+    expect_files(len(references.wanted) + len(files))
+    results = workers.map_chunks(counter, tasks(), "Scoring", len(references.wanted), chunk=16, may_be_quick=True)
+    for counted, refused in results:
         rows += counted
         faults += refused
     messages = list(unpaired)

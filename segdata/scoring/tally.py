@@ -128,7 +128,7 @@ class Tally:
         each, left = min(seconds, default=0), len(pairs) - len(counted)
         is_slow = each > self.metric.SHARE_FROM_SECONDS and each * left > _SLOW_BATCH_SECONDS
         if left > 1 and is_slow and _can_be_shared(pairs):
-            return [*counted, *self.workers.map(count, rest, chunk=min(8, 1 + left // 16))]
+            return [*counted, *self.workers.map(count, rest, chunk=min(32, 1 + left // 16))]
         return [*counted, *map(count, rest)]
 
     def _keep(self, counted: list["_Counted"], metric: Metric, options: Mapping[str, Any]) -> None:

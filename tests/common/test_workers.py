@@ -2,7 +2,6 @@ import os
 import signal
 import threading
 import time
-from types import SimpleNamespace
 
 import pytest
 
@@ -75,20 +74,7 @@ def test_killing_a_worker_changes_nothing(cluster, tmp_path):
     assert killed
 
 
-def test_quick_items_stay_on_the_calling_thread_and_slow_ones_are_shared(monkeypatch):
-    clock = SimpleNamespace(now=0.0)
-    monkeypatch.setattr("segdata.common.workers.time", SimpleNamespace(perf_counter=lambda: clock.now))
-
-    def work(seconds):
-        clock.now += seconds
-        return seconds, threading.current_thread() is threading.main_thread()
-
-    def alone(durations, workers):
-        done = list(workers.map(work, durations, chunk=16))
-        assert [seconds for seconds, _ in done] == durations
-        return sum(is_main for _, is_main in done)
-
-    assert alone([1.0] + [1e-4, 1e-3] * 50, Workers()) == 101
-    assert alone([1e-4] * 5 + [1e-3 + n / 1e6 for n in range(100)], Workers()) == 5 + 8
-    assert alone([5.0] * 20, Workers()) == 1
-    assert alone([1e-4] * 20, Workers(2)) == 0
+def test_a_stray_stop_iteration_does_not_end_the_results_in_silence():
+    for workers in (Workers(1), Workers(2)):
+        with pytest.raises(RuntimeError):
+            list(workers.map(lambda number: next(iter(range(number, 5))), range(10)))

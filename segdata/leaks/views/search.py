@@ -50,7 +50,8 @@ def find_views(
 
     def try_pairs(candidates: list[Candidate]) -> None:
         pairs = ((table[first], table[second], mirrored) for first, second, mirrored in candidates)
-        outcomes = workers.map(partial(_try_pair, lenient), pairs, "Aligning likely pairs", len(candidates), chunk=16)
+        align = partial(_try_pair, lenient)
+        outcomes = workers.map(align, pairs, "Aligning likely pairs", len(candidates), chunk=16, may_be_quick=True)
         for (first, second, _), (convincing, alignment) in zip(candidates, outcomes, strict=True):
             if alignment and convincing:
                 # A symmetric pair can fit with and without a mirror. The plain fit comes first, and stays.

@@ -1,0 +1,63 @@
+"""Runs of so many small PNGs that they are decoded together, by threads that take turns."""
+
+import io
+
+import numpy as np
+import pytest
+from PIL import Image
+from sklearn.metrics import jaccard_score
+
+import segdata
+from segdata.masks import png
+from tests.making import image_bytes, write_tree
+
+
+@pytest.fixture(autouse=True)
+def compiled_decoder(monkeypatch):
+    monkeypatch.setattr(png, "_is_worth_numba", lambda size: True)
+
+
+@pytest.fixture
+def masks():
+    """Each pair has its own size, so a mask that reaches the wrong pair is refused."""
+    random = np.random.default_rng(0)
+    return [random.integers(0, 4, (2, 3, 5 + number), np.uint8).repeat(4, axis=1) for number in range(70)]
+
+
+def in_some_form(mask, number):
+    """Those that are decoded together, among those that are not."""
+    file = io.BytesIO()
+    Image.fromarray(mask).save(file, "BMP")
+    forms = [image_bytes(mask), image_bytes(mask.astype(np.uint16)), image_bytes(np.dstack([mask] * 3))]
+    return [*forms, file.getvalue()][number % 4]
+
+
+def files_of(masks):
+    files = {f"predictions/{number}.png": in_some_form(pair[0], number) for number, pair in enumerate(masks)}
+    return files | {f"references/{number}.png": in_some_form(pair[1], number // 3) for number, pair in enumerate(masks)}
+
+
+def score(folder, **options):
+    return segdata.score(
+        folder / "predictions", references=folder / "references", metric="semantic_eval", num_classes=4, **options
+    )
+
+
+@pytest.mark.parametrize("workers", [1, 2, 5])
+def test_files_of_mixed_forms_score_as_scikit_learn_has_it(tmp_path, masks, workers):
+    write_tree(tmp_path, files_of(masks))
+    predicted, true = np.concatenate(masks, axis=2).reshape(2, -1)
+    assert score(tmp_path, workers=workers)["miou"] == pytest.approx(jaccard_score(true, predicted, average="macro"))
+
+
+def test_each_damaged_file_is_named_and_no_other(tmp_path, masks):
+    files = files_of(masks)
+    files["predictions/20.png"] = files["predictions/20.png"][:-20]
+    # Its chunks' checksums hold, so only inflating finds the damage.
+    parts = [(kind, body[:-5] if kind == b"IDAT" else body) for kind, body in png.chunks(files["references/24.png"])]
+    files["references/24.png"] = png.assemble(parts)
+    write_tree(tmp_path, files)
+    with pytest.raises(segdata.DataError, match="2 files cannot be scored") as refusal:
+        score(tmp_path)
+    assert "predictions/20.png is cut short" in str(refusal.value)
+    assert "references/24.png holds damaged PNG data" in str(refusal.value)
