@@ -83,8 +83,9 @@ class Bench:
 
     def time(self, *calls: Callable[[], object], repeat: int = 3) -> list[Timing]:
         """The best time of each call. They take turns, so that a busy moment hits all alike."""
+        # Never just once: the first touch of fresh memory can triple a time on a virtual machine.
         best = [float("inf")] * len(calls)
-        for _ in range(1 if self.size == "tenfold" else repeat):
+        for _ in range(min(repeat, 2) if self.size == "tenfold" else repeat):
             for at, call in enumerate(calls):
                 start = time.perf_counter()
                 call()

@@ -26,12 +26,16 @@ def in_memory(bench):
     side = bench.pick(2_048, 6_000, 12_000)
     for coding, options in (("uncompressed", {"compress": None}), ("deflate", {"predictor": 2})):
         scenes_data.write_real_scene("scene.tif", bench.data, side, **options)
-        ours, plain = bench.time(
+        ours, plain, tuned = bench.time(
             lambda: segdata.predict_scene(model, "scene.tif", "ours.tif"),
-            lambda: scenes_peers.predict(bench, model, "scene.tif", "plain.tif"),
+            lambda: scenes_peers.predict(bench, model, "scene.tif", "plain.tif", tuned=False),
+            lambda: scenes_peers.predict(bench, model, "scene.tif", "tuned.tif", tuned=True),
         )
-        assert np.array_equal(scenes_data.read("ours.tif"), scenes_data.read("plain.tif"))
-        bench.report(f"predict_scene, {coding} NAIP pixels", side**2, ours, plain, "rasterio script", at_least=2)
+        for peer in ("plain.tif", "tuned.tif"):
+            assert np.array_equal(scenes_data.read("ours.tif"), scenes_data.read(peer))
+        task = f"predict_scene, {coding} NAIP pixels"
+        bench.report(task, side**2, ours, plain, "plain rasterio script", at_least=2)
+        bench.report(f"{task}, beside a tuned script", side**2, ours, tuned, "the script on every core")
 
     scenes_data.write_mask("lots.tif", side)
     for suffix in ("gpkg", "geojson"):

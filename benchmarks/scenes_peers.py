@@ -1,4 +1,4 @@
-"""What a researcher would write for a scene that fits in memory. GDAL and the windows get every core."""
+"""What a researcher would write for a scene that fits in memory."""
 
 import json
 from pathlib import Path
@@ -11,9 +11,14 @@ from pyproj import Transformer
 from rasterio.features import shapes
 
 
-def predict(bench, model, scene, out, size=512, overlap=64):
-    """Overlapping windows, weighted towards their middles."""
-    with rasterio.open(scene, num_threads="all_cpus") as file:
+def predict(bench, model, scene, out, tuned, size=512, overlap=64):
+    """Overlapping windows, weighted towards their middles.
+
+    The plain script leaves rasterio at its defaults and calls the model in a loop. The `tuned` one gives GDAL every
+    core, compresses at the quickest level as segdata does, and calls the model from a thread for each core.
+    """
+    threads = {"num_threads": "all_cpus"} if tuned else {}
+    with rasterio.open(scene, **threads) as file:
         pixels, profile = np.moveaxis(file.read(), 0, -1), file.profile
     height, width, _ = pixels.shape
     ramp = np.minimum(np.minimum(np.arange(size), np.arange(size)[::-1]) + 1, overlap).astype(np.float32)
@@ -27,11 +32,15 @@ def predict(bench, model, scene, out, size=512, overlap=64):
             total[window] += model(pixels[window][None])[0] * weight
             weights[window] += weight
 
-    # Rows of windows that overlap must not be added at the same time.
-    for first in range(3):
-        bench.shared(predict_row, tops[first::3])
+    if tuned:
+        # Rows of windows that overlap must not be added at the same time.
+        for first in range(3):
+            bench.shared(predict_row, tops[first::3])
+    else:
+        for top in tops:
+            predict_row(top)
     profile = {key: profile[key] for key in ("driver", "width", "height", "crs", "transform")}
-    options = {"tiled": True, "compress": "deflate", "zlevel": 1, "num_threads": "all_cpus"}
+    options = {"tiled": True, "compress": "deflate"} | ({"zlevel": 1, **threads} if tuned else {})
     with rasterio.open(out, "w", count=1, dtype="uint8", **profile, **options) as file:
         file.write((total >= 0.5 * weights).view(np.uint8), 1)
 

@@ -60,7 +60,7 @@ class Workers:
         may_be_quick: bool = False,
     ) -> Iterator[Result]:
         """As `map`, for a function that looks ahead: it takes several items, and yields the result of each."""
-        _keep_freed_memory()
+        keep_freed_memory()
         if self.scheduler is None and self.count in (0, 1):
             results = function(items)
         else:
@@ -100,7 +100,7 @@ class _Chunk:
 
 
 @cache
-def _keep_freed_memory() -> None:
+def keep_freed_memory() -> None:
     """Ask glibc to reuse each image's buffers, at the limits that its own tuning stops at.
 
     Otherwise it hands them back to the system and pages them in anew, which triples the time to score masks of 1 MB.
@@ -117,7 +117,7 @@ def _each(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator
 
 
 def _apply(chunk: _Chunk, turns: Turns | None) -> list[Any]:
-    _keep_freed_memory()  # on a cluster's workers too
+    keep_freed_memory()  # on a cluster's workers too
     results = chunk.function(chunk.items)
     return turns.collect(results) if turns else list(results)
 

@@ -68,4 +68,6 @@ def _fade_in(scores: np.ndarray, earlier: np.ndarray, axis: int) -> None:
     length = earlier.shape[axis]
     weights = ((np.arange(length) + 0.5) / max(length, 1)).astype(scores.dtype)  # of the later window
     shared = scores[:, :length] if axis == 1 else scores[:, :, :length]
-    shared[...] = earlier + (weights[:, None] if axis == 1 else weights) * (shared - earlier)
+    change = shared - earlier
+    change *= weights[:, None] if axis == 1 else weights
+    np.add(earlier, change, out=shared)

@@ -41,14 +41,14 @@ def checked_scores(returned: Any, windows: int, size: int) -> np.ndarray:
     return scores
 
 
-def used_scores(scores: np.ndarray, rows: Span, columns: Span, size: int, invalid: np.ndarray) -> np.ndarray:
+def used_scores(scores: np.ndarray, rows: Span, columns: Span, size: int, invalid: np.ndarray | None) -> np.ndarray:
     """A copy, in floats, of the part of one window's scores that is used. What the model says of nodata is not."""
     if scores.shape[-1] != size:
         scores = np.stack(
             [bilinear(channel.astype(np.float32).clip(-_HUGE, _HUGE), (size, size)) for channel in scores]
         )
     used = scores[:, rows.used, columns.used].astype(np.result_type(scores.dtype, np.float32))
-    if invalid.any():
+    if invalid is not None and invalid.any():
         used[:, invalid] = 0
     low, high = used.min(), used.max()
     if np.isnan(low):
@@ -81,7 +81,7 @@ class Output:
         if self._writer is not None:
             self._writer.close(finish=failure is None)
 
-    def put(self, scores: np.ndarray, invalid: np.ndarray, column: int, row: int) -> None:
+    def put(self, scores: np.ndarray, invalid: np.ndarray | None, column: int, row: int) -> None:
         """Final CxHxW scores. `invalid` starts at the same corner, and may be larger."""
         writer = self._writer or self._open(len(scores))
         if len(scores) != self._channels:
@@ -95,7 +95,7 @@ class Output:
             values = (scores >= (self._threshold or 0.5)).view(np.uint8)
         else:
             values = reduce_logits(scores, (height, width)).values[None].astype(writer.dtype)
-        if invalid.any():
+        if invalid is not None and invalid.any():
             values[:, invalid[:height, :width]] = writer.nodata
         writer.put(values, column, row)
 

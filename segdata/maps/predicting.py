@@ -4,23 +4,22 @@ import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from itertools import islice
 from numbers import Integral
 from pathlib import Path
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, TypedDict
 
 import numpy as np
 
-from segdata.common.workers import progress
 from segdata.errors import DataError, UsageError, warn
 from segdata.files.entries import Entry
 from segdata.files.layouts import is_picture
 from segdata.files.output import check_outputs, replacing
 from segdata.files.tree import Sources
-from segdata.geo.blending import Blender, Span, spans
+from segdata.geo.blending import Blender, spans
 from segdata.geo.rasters import TIFF_SUFFIXES
 from segdata.maps.model_output import Output, checked_scores, used_scores
-from segdata.maps.scenes import Scene, open_scene
+from segdata.maps.scenes import open_scene
+from segdata.maps.windows import Place, batches
 from segdata.options import Names, PathLike, positive
 
 
@@ -33,14 +32,6 @@ class SceneResult(TypedDict):
     # The windows that the model was given, and those that held only nodata.
     windows: int
     skipped_windows: int
-
-
-class _Tile(NamedTuple):
-    rows: Span
-    columns: Span
-    pixels: np.ndarray
-    # Of the part that is used.
-    invalid: np.ndarray
 
 
 def predict_scene(
@@ -103,7 +94,7 @@ def predict_scene(
         partial = stack.enter_context(replacing(out))
         output = stack.enter_context(Output(partial, grid, threshold, probabilities))
         reader = stack.enter_context(ThreadPoolExecutor(1))
-        windows = _predict(model, _tiles(opened, all_rows, all_columns, tile_size, reader), batch_size, output)
+        windows = _predict(model, batches(opened, all_rows, all_columns, tile_size, batch_size, reader), output)
         if not windows:
             raise DataError("holds only nodata, so there is nothing to predict.", entry.path)
     if opened.clipped:
@@ -118,17 +109,19 @@ def predict_scene(
     )
 
 
-def _predict(model: Callable[[np.ndarray], Any], tiles: Iterator[_Tile], batch_size: int, output: Output) -> int:
-    """Run the model on the tiles, blend its scores into the output, and count the tiles."""
+def _predict(
+    model: Callable[[np.ndarray], Any], windows: Iterator[tuple[np.ndarray, list[Place]]], output: Output
+) -> int:
+    """Run the model on the batches of windows, blend its scores into the output, and count the windows."""
     blender, count = Blender(), 0
-    while batch := list(islice(tiles, batch_size)):
-        size = len(batch[0].pixels)
-        batch_scores = checked_scores(model(np.stack([tile.pixels for tile in batch])), len(batch), size)
-        for (rows, columns, _, invalid), scores in zip(batch, batch_scores, strict=True):
+    for pixels, places in windows:
+        size = pixels.shape[1]
+        batch_scores = checked_scores(model(pixels), len(places), size)
+        for (rows, columns, invalid), scores in zip(places, batch_scores, strict=True):
             settled = blender.settle(used_scores(scores, rows, columns, size, invalid), rows, columns)
             output.put(settled, invalid, columns.used_from, rows.used_from)
-        blender.forget_above(batch[-1].rows.used_from)
-        count += len(batch)
+        blender.forget_above(places[-1].rows.used_from)
+        count += len(places)
     return count
 
 
@@ -140,29 +133,3 @@ def _only_picture(path: PathLike, stack: ExitStack) -> Entry:
     if len(pictures) != 1:
         raise UsageError(f"{path} holds {len(pictures)} pictures. Call predict_scene for each scene.")
     return pictures[0]
-
-
-def _tiles(
-    scene: Scene, all_rows: list[Span], all_columns: list[Span], size: int, reader: ThreadPoolExecutor
-) -> Iterator[_Tile]:
-    """The windows that hold any data, in reading order. The next row of them is read while this one is predicted."""
-    width, height = scene.grid.width, min(size, scene.grid.height)
-    coming = reader.submit(scene.read, (0, 0, width, height))
-    for number, rows in enumerate(progress(all_rows, "Predicting", len(all_rows)), 1):
-        pixels, invalid, no_nir = coming.result()
-        if number < len(all_rows):
-            coming = reader.submit(scene.read, (0, all_rows[number].start, width, height))
-        if no_nir is not invalid:
-            invalid |= no_nir
-        for columns in all_columns:
-            across = slice(columns.start, columns.start + size)
-            without_data = invalid[rows.used, across][:, columns.used]
-            if not without_data.all():
-                yield _Tile(rows, columns, _mirrored_out(pixels[:, across], size), without_data)
-
-
-def _mirrored_out(pixels: np.ndarray, size: int) -> np.ndarray:
-    height, width, _ = pixels.shape
-    if height == width == size:
-        return pixels
-    return np.pad(pixels, ((0, size - height), (0, size - width), (0, 0)), "symmetric")

@@ -83,6 +83,18 @@ def test_nodata_is_skipped_and_kept(tmp_path):
     assert all(seen) and result["windows"] == len(seen) < result["skipped_windows"]
 
 
+@pytest.mark.parametrize("tile_size", [100, 700])
+@pytest.mark.parametrize("block", [(1, None), (7, None), (1500, None), (48, 48), (512, 512)])
+def test_the_layout_of_the_scenes_blocks_changes_nothing(tmp_path, block, tile_size):
+    pixels = np.random.default_rng(0).integers(1, 256, (1500, 130, 4), np.uint8)
+    pixels[250:520, 40:] = pixels[1499, 0] = 0
+    layout = {"blockysize": block[0]} | ({"tiled": True, "blockxsize": block[1]} if block[1] else {})
+    scene = write_tiff(tmp_path / "a.tif", pixels, colours=RGBN, nodata=0, **layout)
+    predict_scene(greenness, scene, tmp_path / "b.tif", tile_size, 20, batch_size=3)
+    expected = np.where(pixels.any(axis=2), greenness(pixels) >= 0.5, 255)
+    np.testing.assert_array_equal(read_tiff(tmp_path / "b.tif")[..., 0], expected)
+
+
 def test_bands_are_read_as_prepare_reads_them(tmp_path):
     deep = write_tiff(tmp_path / "a.tif", PIXELS[..., [2, 1, 0, 3]].astype(np.uint16) * 16)
     predict_scene(
