@@ -65,7 +65,6 @@ def run(bench: Bench) -> None:
             prepare,
             lambda files=files: bench.shared(decode_with_pillow, files),
             lambda files=files: bench.shared(decode_with_imagecodecs, files),
-            repeat=1,
         )
         task = f"prepare folder, {title}"
         bench.report(task, pairs, ours, fastest, "decoding once, imagecodecs", at_least=1 / 1.5)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import int64, uint8, uint64, void
+from numba import int64, uint64, void
 from numba.extending import intrinsic
 
 from segdata.common.compiling import step
@@ -91,16 +91,17 @@ def copy_block(_typing: Any, data: Any, at: Any, to: Any) -> Any:
 
 
 @intrinsic
-def fill_block(_typing: Any, data: Any, at: Any, value: Any) -> Any:
-    """`data[at:][:BLOCK] = value`."""
+def fill_block(_typing: Any, data: Any, at: Any, _value: Any) -> Any:
+    """Fill a block from `data[at]` on with one value, for items of any width."""
 
     def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
-        array, target, byte = arguments
-        first = builder.insert_element(_BLOCK_TYPE(None), byte, ir.IntType(32)(0))
-        everywhere_the_first = ir.VectorType(ir.IntType(32), BLOCK)(None)
+        array, target, value = arguments
+        count, index = 8 * BLOCK // data.dtype.bitwidth, ir.IntType(32)
+        first = builder.insert_element(ir.VectorType(value.type, count)(None), value, index(0))
+        everywhere_the_first = ir.VectorType(index, count)(None)
         _store(context, builder, data, array, target, builder.shuffle_vector(first, first, everywhere_the_first))
 
-    return void(data, int64, uint8), generate
+    return void(data, int64, data.dtype), generate
 
 
 @intrinsic

@@ -2,16 +2,19 @@
 
 from collections.abc import Iterable, Mapping
 from itertools import chain
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
 from segdata.common.digests import content_digest
 from segdata.errors import DataError, require_choice
-from segdata.masks.class_ids import MAX_ID, PALETTE_READINGS, IdReader
+from segdata.masks.class_ids import PALETTE_READINGS, IdReader
 from segdata.masks.class_lookup import UNKNOWN, classes_by_id, looks_like_indices, unknown_id
 from segdata.masks.labels import Labels
 from segdata.masks.mask import Mask
+
+if TYPE_CHECKING:
+    from segdata.masks.scanning import Runs
 
 
 class ClassMask:
@@ -20,24 +23,33 @@ class ClassMask:
     Args:
         values: HxW, of uint8 or uint16.
         mark: The form of the file, for `ClassRule.check_dataset`.
+        runs: Those of the values, if they are known.
     """
 
-    def __init__(self, values: np.ndarray, mark: str | None = None) -> None:
+    def __init__(self, values: np.ndarray, mark: str | None = None, runs: "Runs | None" = None) -> None:
         from segdata.masks.scanning import find_runs
 
-        self.values, self.mark = values, mark
-        # `distinct` has the values that occur, in rising order.
-        self._runs, self.distinct = find_runs(values)
+        self.values, self.mark, self._runs = values, mark, runs or find_runs(values)
+
+    @property
+    def distinct(self) -> np.ndarray:
+        """The values that occur, in rising order."""
+        return self._runs.distinct
+
+    def renumbered(self, table: np.ndarray) -> "ClassMask":
+        """With each value v as `table[v]`. The table has 65,536 entries."""
+        from segdata.masks.scanning import renumbered
+
+        values, runs = renumbered(self._runs, table, self.values.shape)
+        return ClassMask(values, self.mark, runs)
 
     def class_pixels(self) -> dict[int, int]:
         """The number of pixels of each value that occurs."""
-        lengths = np.diff(self._runs >> 16, append=self.values.size)
-        pixels = np.bincount(self._runs & MAX_ID, lengths)
-        return {index: int(pixels[index]) for index in self.distinct.tolist()}
+        return dict(zip(self.distinct.tolist(), self._runs.pixels.tolist(), strict=True))
 
     def digest(self) -> int:
         """Of the content, whatever the type of the array. Signatures hold it, so it never changes."""
-        return content_digest(self._runs, *self.values.shape)
+        return content_digest(self._runs.keys, *self.values.shape)
 
 
 class ClassRule:
@@ -75,10 +87,8 @@ class ClassRule:
 
     def indices(self, mask: Mask) -> ClassMask:
         """Invalid pixels are ignored, and a value that the labels do not know is refused."""
-        from segdata.masks.scanning import find_runs, looked_up
-
-        ids = self._reader.read(mask)
-        held = find_runs(ids.values).distinct
+        ids = ClassMask(*self._reader.read(mask))
+        held = ids.distinct
         if len(unknown := held[self._classes[held] == UNKNOWN]):
             raise DataError(unknown_id(int(unknown[-1]), self.labels, ids.mark))
         if looks_like_indices(held, self.labels):
@@ -86,7 +96,7 @@ class ClassRule:
                 f"holds only ids below {len(self.labels)}, and 255, as class indices (train ids) do, and the labels "
                 "store other ids. Give `labels` as a file with one name a line, and `ignore_index` as 255."
             )
-        return ClassMask(looked_up(self._indices, ids.values), ids.mark)
+        return ids.renumbered(self._indices)
 
     def check_dataset(self, marks: Mapping[str, Iterable[tuple[str, str | None]]]) -> None:
         """Refuse what shows only in a whole set of masks. `marks` has (file, mark) for each split's masks."""

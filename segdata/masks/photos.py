@@ -1,5 +1,6 @@
 """Photos: checked, and kept in their own bytes unless their metadata would turn them."""
 
+import struct
 from typing import NamedTuple
 
 import imagecodecs
@@ -7,13 +8,17 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
 from segdata.common.digests import content_digest
+from segdata.common.limits import check_pixels
 from segdata.errors import DataError
 from segdata.masks.pictures import decoding, open_image
 from segdata.masks.png import assemble, chunks, read_png
 
 # Markers of JPEG segments.
 _EXIF_OR_XMP, _START_OF_SCAN = 0xE1, 0xDA
-_END_OF_JPEG = b"\xff\xd9"
+_START_OF_JPEG, _END_OF_JPEG = b"\xff\xd8", b"\xff\xd9"
+# A baseline or progressive frame. With it, a bare file has only JFIF's header, the tables and the restart interval.
+_FRAMES = (0xC0, 0xC2)
+_BARE_SEGMENTS = (*_FRAMES, 0xE0, 0xC4, 0xDB, 0xDD)
 # The chunks of a PNG that can hold an orientation.
 _PNG_METADATA = (b"eXIf", b"iTXt", b"tEXt", b"zTXt")
 # Values of EXIF's orientation: those that flip or turn a photo, and those that also swap its width and height.
@@ -48,6 +53,8 @@ def check_photo(
         keep_pixels: Also give its RGB pixels, for which a JPEG must be decoded at full size.
     """
     with decoding():
+        if keep_pixels and (bare_shape := _bare_jpeg_shape(data)):
+            return Photo(data, bare_shape, content_digest(data, *bare_shape), imagecodecs.jpeg8_decode(data))
         image = open_image(data)
         if image.mode[0] in "IF":
             raise DataError("has more than 8 bits a sample, which RGB would clip. Save it with 8.")
@@ -95,6 +102,23 @@ def _decode(image: Image.Image, data: bytes, mode: str) -> np.ndarray:
     pixels = pixels if pixels.dtype == np.uint8 else (pixels >> 8).astype(np.uint8)
     # Band by band, as NumPy is slow to copy runs of three.
     return np.stack([pixels[..., band] for band in (0, 1, 2, 0)], axis=2) if mode == "RGBX" else pixels
+
+
+def _bare_jpeg_shape(data: bytes) -> tuple[int, int] | None:
+    """The height and width of a whole colour JPEG that has no metadata, as a dataset's photos mostly do.
+
+    Such a file needs no more from Pillow, whose reading of a header takes ten times as long and holds the GIL.
+    """
+    if not (data.startswith(_START_OF_JPEG) and data.endswith(_END_OF_JPEG)):
+        return None
+    at, shape = len(_START_OF_JPEG), None
+    while at + 10 < len(data) and data[at] == 0xFF and data[at + 1] in _BARE_SEGMENTS:
+        if data[at + 1] in _FRAMES:
+            bits, height, width, channels = struct.unpack_from(">BHHB", data, at + 4)
+            check_pixels(width, height)
+            shape = (height, width) if (bits, channels) == (8, 3) else None
+        at += 2 + int.from_bytes(data[at + 2 : at + 4])
+    return shape if data[at : at + 2] == bytes([0xFF, _START_OF_SCAN]) else None
 
 
 def _is_plain(image: Image.Image, data: bytes) -> bool:

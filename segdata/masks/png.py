@@ -158,8 +158,8 @@ def _encode(samples: np.ndarray, tags: list[Chunk], quick: bool = False) -> byte
     is_wide = samples.dtype.itemsize == 2
     rows = np.ascontiguousarray(samples, ">u2" if is_wide else np.uint8).view(np.uint8).reshape(height, -1)
     # Each row is stored as its difference from the one above, which leaves a mask mostly zeros.
-    filtered = np.full((height, rows.shape[1] + 1), _UP_FILTER, np.uint8)
-    filtered[0, 1:] = rows[0]
+    filtered = np.empty((height, rows.shape[1] + 1), np.uint8)
+    filtered[:, 0], filtered[0, 1:] = _UP_FILTER, rows[0]
     np.subtract(rows[1:], rows[:-1], out=filtered[1:, 1:])
     header = _Header(width, height, 16 if is_wide else 8, _RGB if samples.ndim == 3 else _GREY)
     compress = imagecodecs.zlibng_encode if quick else imagecodecs.deflate_encode

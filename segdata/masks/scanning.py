@@ -13,7 +13,7 @@ from numba import int64, uint64
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from segdata.common.compiling import kernel, step, vector
-from segdata.masks.blocks import differing_bits
+from segdata.masks.blocks import BLOCK, differing_bits, fill_block
 
 _ONE = uint64(1)
 
@@ -39,11 +39,19 @@ class Runs(NamedTuple):
     keys: np.ndarray
     # The ids that occur, in rising order.
     distinct: np.ndarray
+    # How many pixels each of those has.
+    pixels: np.ndarray
 
 
 def find_runs(ids: np.ndarray) -> Runs:
     """Every row starts a run."""
     return Runs(*_runs(np.ascontiguousarray(ids).reshape(-1), ids.shape[1]))
+
+
+def renumbered(runs: Runs, table: np.ndarray, shape: tuple[int, ...]) -> tuple[np.ndarray, Runs]:
+    """`table[ids]` and its runs, from the runs of the ids. The table has 65,536 entries."""
+    ids, *new_runs = _renumbered(runs.keys, table, *shape)
+    return ids.reshape(shape), Runs(*new_runs)
 
 
 def narrow(values: np.ndarray) -> tuple[np.ndarray, int, int]:
@@ -90,8 +98,19 @@ def changes(ids: np.ndarray, distance: int, period: int) -> np.ndarray:
     return bitmap
 
 
+@step
+def _with_pixels(keys: np.ndarray, highest: int, size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The fields of `Runs`."""
+    pixels, end = np.zeros(highest + 1, np.int64), size
+    for key in keys[::-1]:
+        pixels[key & 0xFFFF] += end - (key >> 16)
+        end = key >> 16
+    distinct = np.flatnonzero(pixels)
+    return keys, distinct, pixels[distinct]
+
+
 @kernel_by_dtype
-def _runs(ids: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
+def _runs(ids: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     starts = changes(ids, 1, width)
     keys, found, highest = np.empty(64 * np.count_nonzero(starts), np.int64), 0, 0
     for word, bits in enumerate(starts):
@@ -100,10 +119,28 @@ def _runs(ids: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
             keys[found], highest = pixel << 16 | ids[pixel], max(highest, ids[pixel])
             found += 1
             bits &= bits - _ONE  # clears the lowest bit
-    occurs = np.zeros(highest + 1, np.bool_)
-    for key in keys[:found]:
-        occurs[key & 0xFFFF] = True
-    return keys[:found], np.flatnonzero(occurs)
+    return _with_pixels(keys[:found], highest, len(ids))
+
+
+@kernel_by_dtype
+def _renumbered(keys: np.ndarray, table: np.ndarray, height: int, width: int) -> tuple[np.ndarray, ...]:
+    size = height * width
+    ids, new_keys, found, highest = np.empty(size + BLOCK, table.dtype), np.empty(len(keys), np.int64), 0, 0
+    last_id, next_row = -1, 0
+    for run in range(len(keys)):
+        start, id_ = keys[run] >> 16, table[keys[run] & 0xFFFF]
+        end = keys[run + 1] >> 16 if run + 1 < len(keys) else size
+        for pixel in range(start, end, BLOCK // ids.itemsize):  # the next run overwrites what is too much
+            fill_block(ids, pixel, id_)
+        # Runs of two ids that become one are joined.
+        if id_ != last_id or start == next_row:
+            new_keys[found], highest = start << 16 | id_, max(highest, id_)
+            found += 1
+        last_id = id_
+        if start == next_row:
+            next_row += width
+    new_keys, distinct, pixels = _with_pixels(new_keys[:found], highest, size)
+    return ids[:size], new_keys, distinct, pixels
 
 
 @kernel_by_dtype

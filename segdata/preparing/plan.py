@@ -58,13 +58,16 @@ class Job:
     def watched(self) -> dict[str, WatchedFolder]:
         """After a build: the user's files that the rows depend on. Other files in the sources may change freely."""
         roots = tuple(shown_path(path) for path in self.sources.paths)
-        samples: list[str] = []
+        samples: dict[str, int] = {}
         others = self.option_files()
         for entry in self.sources.scanned:
             if not entry.path.startswith(roots):  # a download
                 continue
             if entry.path in self.files_of_rows:
-                (samples if entry.on_disk else others).append(entry.file)
+                if entry.on_disk:
+                    samples[entry.file] = entry.stamp
+                else:
+                    others.append(entry.file)
                 others += [sidecar.file for sidecar in entry.sidecars]
             elif entry.suffix in _LISTS_AND_TABLES:
                 others.append(entry.file)

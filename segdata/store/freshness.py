@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from segdata.files.tree import file_stamp
@@ -16,15 +16,19 @@ class WatchedFolder:
     alike: int | None = None
 
 
-def watch(sample_files: Iterable[str], other_files: Iterable[str]) -> dict[str, WatchedFolder]:
-    """The present state of the photos and masks on disk, and of the archives, lists and tables, by folder."""
-    of_samples = set(sample_files)
+def watch(samples: Mapping[str, int], other_files: Iterable[str]) -> dict[str, WatchedFolder]:
+    """The state of the photos and masks on disk, and of the archives, lists and tables, by folder.
+
+    `samples` has their stamps from before they were read, so that an edit during a long `prepare` is noticed too.
+    """
     stamps: dict[str, dict[str, int]] = defaultdict(dict)
-    for file in sorted({*of_samples, *other_files}):
-        if (stamp := _stamp(file)) is not None:
+    with_samples = set()
+    for file in sorted({*samples, *other_files}):
+        if (stamp := samples.get(file) or _stamp(file)) is not None:
             folder, name = os.path.split(file)
             stamps[folder][name] = stamp
-    with_samples = {os.path.dirname(file) for file in of_samples}
+            if file in samples:
+                with_samples.add(folder)
     return {
         folder: WatchedFolder(held, _count_alike(folder, held) if folder in with_samples and len(held) > 1 else None)
         for folder, held in stamps.items()

@@ -117,8 +117,6 @@ class LussMetric(ClassMetric):
 
     def read_reference(self, mask: Mask) -> Any:
         """As a `ClassMask` with 1000 on every ignored pixel, which is what the digests in signatures are of."""
-        from segdata.masks.scanning import looked_up
-
         labels, ids = self._known(), super().read_reference(mask)
         reference = ClassMask(ids.values, ids.mark)
         held = reference.distinct
@@ -126,7 +124,7 @@ class LussMetric(ClassMetric):
         if classes.min() == UNKNOWN:
             raise DataError(unknown_id(int(held[classes == UNKNOWN][-1]), labels, ids.mark))
         if (held[classes == IGNORED] != IGNORE).any():
-            return ClassMask(looked_up(self._indices, ids.values), ids.mark)
+            return reference.renumbered(self._indices)
         return reference
 
     def read_prediction(self, mask: Mask, reference: Any) -> Ids:
