@@ -9,7 +9,7 @@ import pytest
 
 import segdata
 from segdata.commands.cli import COMMANDS
-from segdata.metrics.registry import metric_names
+from segdata.common.plugins import metric_names
 from segdata.preparing.registry import builder_names
 from tests.conftest import ROOT
 from tests.making import python

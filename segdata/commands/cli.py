@@ -1,6 +1,8 @@
 """The `segdata` program: choosing the command, printing its result, and exit statuses."""
 
 import ast
+import gc
+import inspect
 import os
 import sys
 import warnings
@@ -17,10 +19,14 @@ COMMANDS = (
     "polygons", "save-split", "export", "publish", "remove",
 )  # fmt: skip
 INTERRUPTED = 130
+_OBJECTS_BETWEEN_COLLECTIONS = 10_000
 
 
 def run() -> None:
+    # Imports make many objects and no garbage, and looking through them takes a fifth of a short command's time.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     status = main(sys.argv[1:])
+    gc.freeze()  # or the interpreter looks through them all once more as it exits
     if status == INTERRUPTED:
         # Threads that wait on a network would hold up the exit. Staging folders are cleared by now.
         os._exit(status)
@@ -54,13 +60,16 @@ def _dispatch(words: list[str]) -> int:
     if words[0] == "--version":
         _print(f"segdata {segdata.__version__}")
         return 0
-    from segdata.commands.parsing import parse
-
     name, *arguments = words
     require_choice("command", name, COMMANDS)
     command = import_module(f"segdata.commands.{name.replace('-', '_')}")
     function = getattr(command, name.replace("-", "_"))
-    keywords = parse(name, function, arguments, getattr(command, "extra_options", None))
+    keywords: dict[str, Any] | None = {}
+    # The parser takes as long to import as `segdata link` takes to run.
+    if arguments or inspect.signature(function).parameters:
+        from segdata.commands.parsing import parse
+
+        keywords = parse(name, function, arguments, getattr(command, "extra_options", None))
     if keywords is None:  # --help was shown
         return 0
     as_json = keywords.pop("json", False)

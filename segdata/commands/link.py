@@ -5,8 +5,8 @@ from functools import partial
 from pathlib import Path
 from typing import TypedDict
 
+from segdata.common.plugins import metric_names
 from segdata.errors import DataError, listing
-from segdata.metrics.registry import metric_names
 from segdata.scoring.scripts import metric_script
 from segdata.store.links import link_dataset, link_script
 from segdata.store.paths import prepared_names

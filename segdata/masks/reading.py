@@ -129,7 +129,7 @@ def _without_leading_axes(values: np.ndarray) -> np.ndarray:
     return values
 
 
-def _from_masked_array(masked: np.ma.MaskedArray) -> Mask:
+def _from_masked_array(masked: "np.ma.MaskedArray") -> Mask:
     mask = _from_array(np.asarray(masked.data))
     hidden = _without_leading_axes(np.ma.getmaskarray(masked))
     hidden = np.asarray(np.atleast_3d(hidden).all(axis=2))

@@ -1,19 +1,10 @@
-"""What installed packages offer under an entry-point group, and the groups of scores among it."""
+"""Loading the metrics and the groups of scores that installed packages offer."""
 
-from functools import cache
-from importlib.metadata import EntryPoints, entry_points
 from typing import Any
 
+from segdata.common.plugins import SCORES, installed
 from segdata.errors import UsageError, require_choice
 from segdata.metrics.groups import MaskKind, ScoreGroup
-
-SCORES = "segdata.scores"
-
-
-@cache
-def installed(group: str) -> EntryPoints:
-    """Looked up once, as that reads a file of every installed package."""
-    return entry_points(group=group)
 
 
 def load_plugin(group: str, kind: str, name: str) -> Any:

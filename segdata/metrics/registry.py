@@ -1,14 +1,9 @@
 """Metrics by name, through the entry-point group `segdata.metrics`."""
 
+from segdata.common.plugins import METRICS
 from segdata.metrics.base import Metric
 from segdata.metrics.groups import Result, ScoreGroup
-from segdata.metrics.plugins import installed, load_plugin
-
-METRICS = "segdata.metrics"
-
-
-def metric_names() -> list[str]:
-    return sorted(installed(METRICS).names)
+from segdata.metrics.plugins import load_plugin
 
 
 def find_metric(name: str) -> type[Metric]:

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from segdata.common.plugins import metric_names
 from segdata.common.workers import Workers
 from segdata.errors import DataError, UsageError, require_choice, warn
 from segdata.files.tree import Sources
-from segdata.metrics.registry import metric_names
 from segdata.options import declared, flag, make_options
 from segdata.preparing.builder import Builder
 from segdata.preparing.findings import Report

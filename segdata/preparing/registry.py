@@ -1,8 +1,8 @@
 """Builders, found through the entry-point group `segdata.builders`."""
 
-from importlib.metadata import entry_points
 from typing import TYPE_CHECKING
 
+from segdata.common.plugins import BUILDERS, installed
 from segdata.errors import UsageError, require_choice
 from segdata.store.paths import prepared_names
 from segdata.store.reading import read_manifest
@@ -10,15 +10,15 @@ from segdata.store.reading import read_manifest
 if TYPE_CHECKING:
     from segdata.preparing.builder import Builder
 
-GROUP = "segdata.builders"
-
 
 def builder_names() -> list[str]:
-    return sorted(entry_points(group=GROUP).names)
+    return sorted(installed(BUILDERS).names)
 
 
 def find_builder(dataset: str, has_source: bool = False) -> "type[Builder]":
     """By its own name, or by the name of a user's dataset that it prepared."""
+    if dataset not in builder_names():
+        installed.cache_clear()  # it may have been installed since
     if dataset not in builder_names():
         try:
             require_choice("dataset", dataset, sorted({*builder_names(), *prepared_names()}))
@@ -30,4 +30,4 @@ def find_builder(dataset: str, has_source: bool = False) -> "type[Builder]":
         manifest = read_manifest(dataset)
         dataset = manifest.builder if manifest else dataset
         require_choice("builder", dataset, builder_names())
-    return entry_points(group=GROUP)[dataset].load()
+    return installed(BUILDERS)[dataset].load()

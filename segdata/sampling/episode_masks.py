@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import msgspec
 import numpy as np
 
-from segdata.masks.reading import Mask
+from segdata.masks.mask import Mask
 from segdata.sampling.resizing import Size, resize_mask_by_floor
 
 # What an episode's masks hold on ignored pixels, whatever the dataset stores there.

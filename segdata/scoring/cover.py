@@ -12,7 +12,6 @@ from segdata.masks.class_ids import INVALID, Ids
 from segdata.masks.mask import Mask
 from segdata.metrics.base import Metric
 from segdata.metrics.binary.metric import BinaryMetric
-from segdata.metrics.classes.semantic import SemanticMetric
 from segdata.metrics.groups import Pair
 from segdata.metrics.pairs import ReadReference, read_pair
 from segdata.metrics.rows import Row
@@ -75,6 +74,8 @@ def _uncovered(metric: Metric, pair: Pair) -> np.ndarray | None:
     if isinstance(metric, BinaryMetric):
         missing, ignored = metric.prediction_rule.with_meaning(pair.prediction_mask).invalid, pair.reference.ignored
         return missing if missing is None or ignored is None else missing & ~ignored
+    from segdata.metrics.classes.semantic import SemanticMetric  # here, so that a binary run need not import it
+
     if isinstance(metric, SemanticMetric) and metric.numbering is not None:
         reference_classes, _ = metric.numbering.reading()
         return (pair.prediction.values == INVALID) & (reference_classes.take(pair.reference.values) >= 0)

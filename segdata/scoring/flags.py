@@ -4,11 +4,12 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
+from segdata.common.plugins import metric_names
 from segdata.errors import SegdataError
 from segdata.files.text import parse_json
 from segdata.files.tree import read_file
 from segdata.metrics.plugins import groups_that_fit
-from segdata.metrics.registry import find_metric, metric_names
+from segdata.metrics.registry import find_metric
 from segdata.opening import metric_of
 from segdata.sampling.episode_set import CLASS_METRIC
 

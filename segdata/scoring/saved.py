@@ -9,12 +9,12 @@ import msgspec
 import numpy as np
 
 from segdata.common.digests import json_digest
+from segdata.common.plugins import BUILDERS, installed
 from segdata.errors import DataError, UsageError
 from segdata.files.output import to_json, write_whole
 from segdata.files.text import parse_json
 from segdata.files.tree import read_file
 from segdata.masks.labels import Labels
-from segdata.metrics.plugins import installed
 from segdata.metrics.registry import find_metric
 from segdata.metrics.rows import EpisodeTag, Provenance, Row
 from segdata.metrics.signature import OWN_DATA
@@ -148,7 +148,7 @@ def _from_format_1(held: dict[str, Any]) -> dict[str, Any]:
     provenance["pairs"] = provenance.pop("images")
     name = provenance["dataset"]
     # A dataset that is not named after its builder is a user's own.
-    if name is not None and name not in installed("segdata.builders").names:
+    if name is not None and name not in installed(BUILDERS).names:
         provenance["own_data"] = True
         result["signature"] = result["signature"].replace(f"|dataset:{name}", f"|dataset:{OWN_DATA}")
     result["score_groups"] = []

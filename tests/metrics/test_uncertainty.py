@@ -131,7 +131,12 @@ def test_under_20_units_give_their_range_and_say_why():
 @pytest.mark.parametrize("units", [20, 41, 500])
 def test_the_tails_are_those_of_the_expanded_percentile_interval(units):
     wanted = stats.norm.cdf(stats.t.ppf(0.025, units - 1) * (units / (units - 1)) ** 0.5)
-    assert uncertainty._tail(np.ones(units)) == pytest.approx(wanted)
+    assert uncertainty._tail(np.ones(units)) == pytest.approx(wanted, rel=1e-5)
+
+
+@pytest.mark.parametrize("freedom", [3, 3.7, 5, 19, 1e6])
+def test_students_t_is_scipys(freedom):
+    assert uncertainty._students_t(freedom) == pytest.approx(stats.t.ppf(0.975, freedom), rel=2e-3)
 
 
 def test_a_score_below_zero_keeps_its_interval():

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
+from segdata.common.plugins import metric_names
 from segdata.errors import require_choice
 from segdata.files.output import write_whole
-from segdata.metrics.registry import metric_names
 from segdata.store.paths import home
 
 _SCRIPT = '''"""The script that `evaluate.load` runs for {name}."""

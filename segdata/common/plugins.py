@@ -1,0 +1,16 @@
+"""What installed packages offer under segdata's entry-point groups. Listing names imports none of them."""
+
+from functools import cache
+from importlib.metadata import EntryPoints, entry_points
+
+BUILDERS, METRICS, SCORES = "segdata.builders", "segdata.metrics", "segdata.scores"
+
+
+@cache
+def installed(group: str) -> EntryPoints:
+    """Looked up once, as that reads a file of every installed package."""
+    return entry_points(group=group)
+
+
+def metric_names() -> list[str]:
+    return sorted(installed(METRICS).names)
