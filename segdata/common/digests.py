@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -31,3 +32,9 @@ def file_digest(path: Path) -> str:
 def stable_int(*parts: str | int) -> int:
     """A uniform 64-bit number that depends on the parts alone."""
     return xxhash.xxh3_64_intdigest("\0".join(map(str, parts)).encode())
+
+
+def stable_ints(*parts: str | int) -> Iterator[int]:
+    """`stable_int(*parts, 0)`, `stable_int(*parts, 1)` and so on, with the parts joined only once."""
+    start = "\0".join(map(str, parts)).encode()
+    return (xxhash.xxh3_64_intdigest(b"%b\0%d" % (start, number)) for number in count())

@@ -72,11 +72,15 @@ def select(
 
 def only_value(values: np.ndarray) -> Found | None:
     """The one value besides 0 in unsigned numbers, or in any from 0 to 1: [] if there is none, and None if several."""
-    highest = int(values.max())
-    if highest == 255 and values.dtype == np.uint8:
-        # Read as signed, 1 to 127 stay above 0 and 128 to 254 fall below -1. So the commonest form needs no copy.
+    if values.dtype == np.uint8:
+        # Read as signed, 255 is -1. So the two commonest forms are told by two passes, and need no copy.
         signed = values.view(np.int8)
-        return [255] if signed.min() == -1 and signed.max() <= 0 else None
+        lowest, highest = int(signed.min()), int(signed.max())
+        if lowest == -1 and highest <= 0:
+            return [255]
+        if lowest >= 0 and highest <= 1:
+            return [1] if highest else []
+    highest = int(values.max())
     if highest <= 1:
         return [1] if highest else []
     # Subtracting 1 turns an unsigned 0 into the type's highest value, which leaves the lowest of the others.

@@ -28,14 +28,13 @@ _GREY, _RGB, _PALETTE, _GREY_ALPHA, _RGBA = 0, 2, 3, 4, 6
 _CHANNELS = {_GREY: 1, _RGB: 3, _PALETTE: 1, _GREY_ALPHA: 2, _RGBA: 4}
 _DEPTHS = {_GREY: (1, 2, 4, 8, 16), _RGB: (8, 16), _PALETTE: (1, 2, 4, 8), _GREY_ALPHA: (8, 16), _RGBA: (8, 16)}
 _HEADER, _CHUNK_START = struct.Struct(">IIBBBBB"), struct.Struct(">I4s")
-_UP_FILTER = 2
+_NO_FILTER, _UP_FILTER = 0, 2
 # Data that shrank this many times is nearly all long repeats, which zlib-ng copies up to twice as fast as libdeflate.
 _LONG_REPEATS = 60
 # The compiled loops read up to a block past the end of their data.
 _MARGIN = 64
-# libpng decodes this many bytes in about the time that loading Numba takes.
-_BYTES_BEFORE_NUMBA = 2**26
-_FILES_BEFORE_NUMBA = 2000
+# On this many bytes, or about this many masks, libpng loses the time that loading Numba takes.
+_BYTES_BEFORE_NUMBA, _FILES_BEFORE_NUMBA = 2**28, 2000
 _bytes_decoded = 0
 
 
@@ -120,7 +119,7 @@ def encode_png(samples: np.ndarray, nodata: int | None = None, quick: bool = Fal
     Args:
         samples: HxW or HxWx3.
         nodata: A value to tag as that of invalid pixels.
-        quick: For masks only: several times as fast again, for a file twice the size.
+        quick: For masks only: several times as fast again to write and to read, for a file twice the size.
     """
     return _encode(samples, [] if nodata is None else [_text(NODATA_TAG, str(nodata))], quick)
 
@@ -149,7 +148,7 @@ def assemble(parts: list[Chunk]) -> bytes:
     """A file of these chunks."""
     pieces = [SIGNATURE]
     for kind, body in parts:
-        pieces += [len(body).to_bytes(4), kind, body, zlib.crc32(body, zlib.crc32(kind)).to_bytes(4)]
+        pieces += [len(body).to_bytes(4), kind, body, imagecodecs.deflate_crc32(body, zlib.crc32(kind)).to_bytes(4)]
     return b"".join(pieces)
 
 
@@ -157,10 +156,13 @@ def _encode(samples: np.ndarray, tags: list[Chunk], quick: bool = False) -> byte
     height, width = samples.shape[:2]
     is_wide = samples.dtype.itemsize == 2
     rows = np.ascontiguousarray(samples, ">u2" if is_wide else np.uint8).view(np.uint8).reshape(height, -1)
-    # Each row is stored as its difference from the one above, which leaves a mask mostly zeros.
     filtered = np.empty((height, rows.shape[1] + 1), np.uint8)
-    filtered[:, 0], filtered[0, 1:] = _UP_FILTER, rows[0]
-    np.subtract(rows[1:], rows[:-1], out=filtered[1:, 1:])
+    if quick:
+        filtered[:, 0], filtered[:, 1:] = _NO_FILTER, rows
+    else:
+        # Each row is stored as its difference from the one above, which leaves a mask mostly zeros.
+        filtered[:, 0], filtered[0, 1:] = _UP_FILTER, rows[0]
+        np.subtract(rows[1:], rows[:-1], out=filtered[1:, 1:])
     header = _Header(width, height, 16 if is_wide else 8, _RGB if samples.ndim == 3 else _GREY)
     compress = imagecodecs.zlibng_encode if quick else imagecodecs.deflate_encode
     return _file(header, bytes(compress(filtered.ravel(), level=1)), tags)
@@ -214,8 +216,12 @@ def _decode(header: _Header, compressed: bytes) -> np.ndarray:
     inflate = imagecodecs.zlibng_decode if size > _LONG_REPEATS * len(compressed) else imagecodecs.deflate_decode
     if len(inflate(compressed, out=filtered[:size])) != size:
         raise ValueError("too few rows")
+    lines = filtered[:size].reshape(header.height, -1)
+    if not lines[:, 0].any():  # as Pillow writes palette images, and `prepare` its masks
+        return _samples(header, lines[:, 1:].copy())
     if not _is_worth_numba(size):
-        return _decode_by_libpng(header, compressed)
+        # libpng is slow to inflate, so it gets the rows without compression.
+        return _decode_by_libpng(header, bytes(imagecodecs.deflate_encode(filtered[:size], level=0)))
     from segdata.masks.unfiltering import unfilter
 
     rows, is_sound = unfilter(filtered, header.height, header.row_bytes, header.pixel_bytes)
@@ -243,7 +249,9 @@ def _decode_by_libpng(header: _Header, compressed: bytes) -> np.ndarray:
     """A palette image is relabelled as grey, or libpng would give its colours. Its scaling to 8 bits is undone."""
     if header.colour_type == _PALETTE:
         header = header._replace(colour_type=_GREY)
-    samples = imagecodecs.png_decode(_file(header, compressed, []))
+    file = _file(header, compressed, [])
+    with out_of_turn():
+        samples = imagecodecs.png_decode(file)
     return samples >> (8 - header.bits) if header.bits < 8 else samples
 
 

@@ -2,12 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import count, islice
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from segdata.common.digests import set_digest, stable_int
+from segdata.common.digests import set_digest, stable_int, stable_ints
 from segdata.errors import UsageError
 from segdata.metrics.rows import EpisodeTag
 
@@ -109,10 +109,10 @@ class Pool:
         """Each possible support once, in an order that is a hash of the pool's ids, the key and the query."""
         own, available = self._query_groups.get(query, query), self.available(query)
         drawn: set[str] = set()
-        for attempt in count():
+        for number in stable_ints(RECIPE, *key, query):
             if len(drawn) == available:
                 return
-            candidate = self.ids[stable_int(RECIPE, *key, query, attempt) % len(self.ids)]
+            candidate = self.ids[number % len(self.ids)]
             if candidate != query and self._group_of[candidate] != own and candidate not in drawn:
                 drawn.add(candidate)
                 yield candidate

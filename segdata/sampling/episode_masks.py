@@ -26,9 +26,8 @@ class EpisodeMasks:
         if self.size:
             stored = resize_mask_by_floor(stored, self.size)
         mask = (stored == (FOREGROUND if target is None else target)).view(np.uint8)
-        ignored = stored == self.ignore_index
-        if ignored.any():
-            mask[ignored] = IGNORED
+        if int(stored.max()) >= self.ignore_index:
+            mask[stored == self.ignore_index] = IGNORED
         return mask
 
     def reference(self, stored: np.ndarray, target: int | None) -> Mask:
@@ -38,8 +37,7 @@ class EpisodeMasks:
 
 def pack_reference(shown: np.ndarray) -> bytes:
     """As bytes, which nothing can change in place and which a DataLoader passes on as they are."""
-    ignored = shown == IGNORED
-    ignored_bits = np.packbits(ignored).data if ignored.any() else None
+    ignored_bits = np.packbits(shown == IGNORED).data if shown.max() == IGNORED else None
     return msgspec.msgpack.encode([shown.shape, np.packbits(shown == 1).data, ignored_bits])
 
 

@@ -99,10 +99,12 @@ def many_pairs(wanted: RowColumns, batch: Mapping[str, Any]) -> Iterator[GivenPa
         raise UsageError(f"The lengths differ: {', '.join(f'{size} {name}' for name, size in sizes.items())}.")
     keywords = [BATCH_KEYWORDS[name] for name in columns]
     for number, cells in enumerate(zip_longest(*columns.values(), fillvalue=_ENDED)):
-        for name, cell in zip(columns, cells, strict=True):
+        given = {}
+        for at, cell in enumerate(cells):
             if cell is _ENDED:
-                raise UsageError(f"The lengths differ: the {name} end after {number:,}, and others go on.")
-        yield one_pair(wanted, **dict(zip(keywords, cells, strict=True)))
+                raise UsageError(f"The lengths differ: the {list(columns)[at]} end after {number:,}, and others go on.")
+            given[keywords[at]] = cell
+        yield one_pair(wanted, **given)
 
 
 def _of_episode(output: Any, is_logits: bool, episode: Any, unit: str | None) -> GivenPair:

@@ -103,7 +103,8 @@ def count_files(metric: Metric, paired: Paired, unpaired: list[str], workers: Wo
     faults: list[Fault] = []
     counter = FileCounter(metric, references.episode_masks, paired.cover)
     expect_files(len(references.wanted) + len(files))
-    results = workers.map_chunks(counter, tasks(), "Scoring", len(references.wanted), chunk=16, may_be_quick=True)
+    total = len(references.wanted)
+    results = workers.map_chunks(counter, tasks(), "Scoring", total, chunk=min(16, 1 + total // 8), may_be_quick=True)
     for counted, refused in results:
         rows += counted
         faults += refused
