@@ -9,18 +9,20 @@ from segdata.common.limits import check_pixels
 from segdata.errors import DataError
 from segdata.masks.class_ids import MAX_ID
 from segdata.masks.mask import Mask
-from segdata.masks.reading import to_array
+from segdata.masks.reading import is_on_accelerator, to_array
 from segdata.masks.resizing import bilinear
 
 # Stands for an infinite logit, such as that of a class that is ruled out. Blending real infinities gives NaN.
 _HUGE = np.float32(1e30)
+# The most resized logits that a GPU holds at once: 64 MB of them.
+_VALUES_ON_DEVICE = 2**24
 _BELOW_HALF = np.nextafter(np.float32(0.5), np.float32(0))
 
 
 def reduce_logits(logits: Any, shape: tuple[int, int], binary: bool = False, num_classes: int | None = None) -> Mask:
     """Resize logits as torch's bilinear `interpolate` does with corners not aligned, and take the best class.
 
-    The full-size stack of classes is never made. A tensor that is full size already is reduced on its own device.
+    The full-size stack of classes is never made. A tensor on a GPU is reduced there.
 
     Args:
         logits: A CxHxW array or tensor of floats. Axes of length 1 may come before it, and one channel may be HxW.
@@ -41,8 +43,8 @@ def reduce_logits(logits: Any, shape: tuple[int, int], binary: bool = False, num
     if len(logits) == 1:
         return Mask((_probabilities(logits, shape) >= 0.5).view(np.uint8))
     id_type = np.uint8 if len(logits) <= 256 else np.uint16
-    if tuple(logits.shape[1:]) == tuple(shape) and _is_on_accelerator(logits):
-        return Mask(_argmax_on_device(logits).astype(id_type))
+    if is_on_accelerator(logits):
+        return Mask(_argmax_on_device(logits, shape).astype(id_type, copy=False))
     from segdata.masks.argmax import resized_argmax
 
     return Mask(resized_argmax(_finite(logits), shape).astype(id_type, copy=False))
@@ -72,8 +74,8 @@ def _checked(logits: Any, num_classes: int | None) -> Any:
 def _probabilities(logits: Any, shape: tuple[int, int]) -> np.ndarray:
     """The softmax of two channels is the sigmoid of their difference, so only that is resized."""
     has_two = len(logits) == 2
-    if has_two and _is_on_accelerator(logits):
-        bounded = logits.float().clamp(-float(_HUGE), float(_HUGE))
+    if has_two and is_on_accelerator(logits):
+        bounded = _bounded(logits)
         logits = (bounded[1] - bounded[0])[None]
     channels = _finite(logits)
     odds = bilinear(channels[1] - channels[0] if len(channels) == 2 else channels[0], shape)
@@ -84,15 +86,32 @@ def _probabilities(logits: Any, shape: tuple[int, int]) -> np.ndarray:
     return np.minimum(probabilities, _BELOW_HALF, out=probabilities, where=is_background)
 
 
-def _is_on_accelerator(logits: Any) -> bool:
-    return hasattr(logits, "detach") and logits.device.type != "cpu"
-
-
-def _argmax_on_device(logits: Any) -> np.ndarray:
-    best, ids = logits.max(dim=0)  # which is NaN wherever a class's logit is
-    if best.isnan().any():
+def _argmax_on_device(logits: Any, shape: tuple[int, int]) -> np.ndarray:
+    if logits.isnan().any():
         raise _not_a_number()
+    ids = logits.argmax(dim=0) if tuple(logits.shape[1:]) == tuple(shape) else _resized_argmax(logits, shape)
     return to_array(ids.byte() if len(logits) <= 256 else ids.int())
+
+
+def _resized_argmax(logits: Any, shape: tuple[int, int]) -> Any:
+    """A few classes at a time, as a model in training leaves little of a GPU's memory free."""
+    at_once = max(1, _VALUES_ON_DEVICE // math.prod(shape))
+    best, ids = _resized_on_device(logits[:at_once], shape).max(dim=0)
+    for first in range(at_once, len(logits), at_once):
+        rival, rival_ids = _resized_on_device(logits[first : first + at_once], shape).max(dim=0)
+        # A tie is the earlier class's.
+        ids, best = ids.where(best >= rival, rival_ids + first), best.maximum(rival)
+    return ids
+
+
+def _resized_on_device(logits: Any, shape: tuple[int, int]) -> Any:
+    import torch
+
+    return torch.nn.functional.interpolate(_bounded(logits)[None], tuple(shape), mode="bilinear")[0]
+
+
+def _bounded(tensor: Any) -> Any:
+    return tensor.float().clamp(-float(_HUGE), float(_HUGE))
 
 
 def _finite(logits: Any) -> np.ndarray:

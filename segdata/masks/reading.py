@@ -22,7 +22,7 @@ from segdata.masks.mask import Mask, holds
 from segdata.masks.pictures import TIFF_STARTS, decoding, is_lossy, open_image
 from segdata.masks.png import SIGNATURE, read_png, read_small_pngs
 
-__all__ = ["Mask", "read_ahead", "read_mask", "read_stored", "to_array"]
+__all__ = ["Mask", "is_on_accelerator", "read_ahead", "read_mask", "read_stored", "to_array"]
 
 _GDAL_NODATA_TAG = 42113
 # How many files are decoded at once, and the largest that is. libdeflate is faster on those that hardly compress.
@@ -55,7 +55,7 @@ def read_mask(mask: Any) -> Mask:
             return _from_image(mask)
     if isinstance(mask, np.ma.MaskedArray):
         return _from_masked_array(mask)
-    return _from_array(to_array(mask))
+    return _from_array(to_array(_narrowed(mask) if is_on_accelerator(mask) else mask))
 
 
 def read_ahead(sources: Iterable[Any]) -> Iterator[Any]:
@@ -85,6 +85,21 @@ def to_array(values: Any) -> np.ndarray:
         return np.asarray(values)
     except ValueError:
         raise DataError("has rows of different lengths.") from None
+
+
+def is_on_accelerator(values: Any) -> bool:
+    return hasattr(values, "detach") and values.device.type != "cpu"
+
+
+def _narrowed(tensor: Any) -> Any:
+    """Ids in 16 bits, if they fit. Copying torch's 64 off a GPU takes several times as long as counting them.
+
+    They stay signed, as an unsigned type would give them a full scale.
+    """
+    if str(tensor.dtype) not in ("torch.int32", "torch.int64"):
+        return tensor
+    narrow = tensor.short()
+    return narrow if (narrow == tensor).all() else tensor
 
 
 def _small_file(source: Any) -> bytes:

@@ -12,6 +12,7 @@ from PIL import Image
 
 from segdata.common.workers import Workers
 from segdata.errors import DataError, UsageError, require_choice
+from segdata.masks.reading import is_on_accelerator
 from segdata.metrics.base import Metric
 from segdata.metrics.pairs import count_pair, read_reference
 from segdata.metrics.registry import find_metric
@@ -204,7 +205,7 @@ def _can_be_shared(pairs: Iterable[GivenPair]) -> bool:
     """Pillow cannot decode one image in two threads at once, and work on a GPU must stay in the caller's stream."""
     owners: dict[int, int] = {}
     for number, mask in _masks(pairs):
-        if str(getattr(mask, "device", "cpu")) != "cpu":
+        if is_on_accelerator(mask):
             return False
         if isinstance(mask, Image.Image) and owners.setdefault(id(mask), number) != number:
             return False

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from segdata import DataError
 from segdata.masks.binary import BinaryRule
 from segdata.masks.logits import reduce_logits
+from segdata.masks.reading import read_mask
 
 torch = pytest.importorskip("torch")
 SIDES = st.integers(1, 70)
@@ -91,6 +92,25 @@ def test_full_size_logits_hand_over_one_mask(classes, binary, monkeypatch):
     found = reduce_logits(logits.as_subclass(OnAccelerator), (20, 30), binary)
     assert OnAccelerator.moved == 20 * 30
     assert np.array_equal(found.values, reduce_logits(logits.numpy(), (20, 30), binary).values)
+
+
+@pytest.mark.parametrize("at_once", [1, 7, 300])
+@pytest.mark.parametrize("classes", [19, 300])
+def test_small_logits_are_enlarged_on_their_device_a_few_classes_at_a_time(classes, at_once, monkeypatch):
+    monkeypatch.setattr(OnAccelerator, "moved", 0)
+    monkeypatch.setattr("segdata.masks.logits._VALUES_ON_DEVICE", at_once * 20 * 32)
+    logits = noise(classes, 5, 8).round()  # with many ties
+    logits[3] = -np.inf
+    found = reduce_logits(logits.as_subclass(OnAccelerator), (20, 32))
+    assert OnAccelerator.moved == 20 * 32
+    assert np.array_equal(found.values, resized(logits.clamp(min=-1e30), (20, 32)).argmax(0))
+
+
+@pytest.mark.parametrize(("odd_one", "dtype"), [(-100, np.int16), (32_767, np.int16), (65_535, np.int64)])
+def test_ids_leave_their_device_in_16_bits_unless_that_would_change_one(odd_one, dtype):
+    ids = torch.tensor([[0, 255], [3, odd_one]])
+    found = read_mask(ids.as_subclass(OnAccelerator)).values
+    assert found.dtype == dtype and np.array_equal(found, ids)
 
 
 @pytest.mark.parametrize("lay", [np.asarray, lambda logits: logits.as_subclass(OnAccelerator)])
