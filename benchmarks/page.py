@@ -41,7 +41,8 @@ HEADLINES = [
     Headline("{items} four-band tiles, first pass", "a torch `DataLoader`", "BatchReader.*JPEG, first pass$"),
     Headline("{items} four-band tiles, from the cache", "a torch `DataLoader`", "BatchReader.*JPEG, from the cache$"),
     Headline("Polygons of a 6,000 x 6,000 mask", "rasterio and shapely", "polygons to .gpkg"),
-    Headline("Prediction of a 6,000 x 6,000 scene", "a rasterio script", "predict_scene, deflate"),
+    Headline("Prediction of a 6,000 x 6,000 scene", "a plain rasterio script", "predict_scene, deflate", "plain"),
+    Headline("Prediction of a 6,000 x 6,000 scene", "that script, tuned", "predict_scene, deflate", "every core"),
     Headline("The whole audit of {items} photos", "SIFT alone, with no search", "^segdata audit, 400x400"),
 ]
 

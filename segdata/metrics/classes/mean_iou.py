@@ -17,7 +17,7 @@ from segdata.masks.reading import Mask
 from segdata.metrics.arithmetic import plain_number, ratio
 from segdata.metrics.classes.class_sums import ClassSumGroup, ClassSums, image_miou, mean_over, summed_by_class
 from segdata.metrics.classes.metric import ClassFileOptions, ClassMetric
-from segdata.metrics.classes.mix_ups import weigh
+from segdata.metrics.classes.mix_ups import named_set_readings, weigh
 from segdata.metrics.classes.pair_counts import Confusion
 from segdata.metrics.classes.reading import Reading
 from segdata.metrics.classes.views import class_names, class_views, commonest_confusions
@@ -170,6 +170,13 @@ class MeanIouMetric(ClassMetric):
                 f"{reading.accuracy(confusion):.1%} of the pixels are right, and {evidence.accuracy:.1%} would be with "
                 f"`reduce_labels` as {not self.options.reduce_labels}. Are the predictions' ids off by one?"
             )
+        for name, side, other in named_set_readings(confusion, reading, classes):
+            if (evidence := weigh(confusion, reading, other, classes)) and evidence.is_certain:
+                doubts.append(
+                    f"{reading.accuracy(confusion):.1%} of the pixels are right, and {evidence.accuracy:.1%} would be "
+                    f"with the {side} read as indices of {name}, whose stored ids have gaps. `semantic_eval` reads "
+                    f'those with `labels` as "{name}".'
+                )
         return doubts
 
     def _refuse_one_class_of_two(self, confusion: Confusion, reading: Reading) -> None:

@@ -5,11 +5,13 @@ anywhere. Under a mix-up, class after class votes for just the id that another r
 """
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from segdata.masks.class_ids import MAX_ID
+from segdata.masks.label_files import LABEL_SETS, read_labels
 from segdata.metrics.classes.pair_counts import Confusion
 from segdata.metrics.classes.reading import Reading
 
@@ -48,6 +50,26 @@ def weigh(confusion: Confusion, current: Reading, other: Reading, classes: int) 
         _CLOSE_FIT * pixels, _FEWEST_PIXELS
     )
     return Evidence(other.accuracy(confusion), fits_closely or log_chance < math.log(_CHANCE))
+
+
+def named_set_readings(confusion: Confusion, current: Reading, classes: int) -> Iterator[tuple[str, str, Reading]]:
+    """Where a well-known set skips ids, and all its ids were taken for classes, one side may hold its indices.
+
+    Gives the set's name, that side ("predictions" or "references"), and the reading that would follow.
+    """
+    highest = {
+        "predictions": confusion.prediction[current.predictions[confusion.prediction] >= 0].max(initial=0),
+        "references": confusion.reference[current.references[confusion.reference] >= 0].max(initial=0),
+    }
+    for name in LABEL_SETS:
+        stored = np.array(read_labels(name).values)
+        if stored.max() >= classes or stored.max() - stored.min() < len(stored):
+            continue
+        for side in highest:
+            if highest[side] < len(stored):
+                table = getattr(current, side).copy()
+                table[: len(stored)] = table[stored]
+                yield name, side, current._replace(**{side: table})
 
 
 def hint_at_clusters(confusion: Confusion, background: int | None) -> list[str]:

@@ -11,7 +11,7 @@ from segdata.errors import DataError, UsageError, listing
 from segdata.masks.class_lookup import UNKNOWN, classes_by_id, looks_like_indices
 from segdata.masks.label_files import LABEL_SETS, read_labels
 from segdata.masks.labels import Labels
-from segdata.metrics.classes.mix_ups import Evidence, weigh
+from segdata.metrics.classes.mix_ups import Evidence, named_set_readings, weigh
 from segdata.metrics.classes.pair_counts import Confusion
 from segdata.metrics.classes.reading import Reading
 
@@ -92,7 +92,7 @@ class Numbering:
         return _refuse_if_certain(current.accuracy(confusion), advice, [evidence for _, evidence in fits])
 
     def _check_shifts(self, confusion: Confusion) -> list[str]:
-        """Predictions can be off by one in ways that no option reads."""
+        """Predictions can be off by one in ways that no option reads, or by the gaps in a well-known set's ids."""
         if self.prediction_ids is not None or (self.reduce_zero_label is False and self.reference_ids != "index"):
             return []
         current = self.reading()
@@ -105,11 +105,21 @@ class Numbering:
             f"1 added to each predicted id but 0. {remedy}": Reading(current.references, raised_but_zero),
             f"1 taken from each predicted id. {_SAVE_THE_ARGMAX}": Reading(current.references, lowered),
         }
+        for name, side, reading in named_set_readings(confusion, current, len(self.plain_labels)):
+            shifts[self._advice_on_named_set(name, side)] = reading
         best = max(shifts, key=lambda shift: shifts[shift].accuracy(confusion))
         if evidence := weigh(confusion, current, shifts[best], len(self.plain_labels)):
             advice = f"{evidence.accuracy:.1%} are right with {best}"
             return _refuse_if_certain(current.accuracy(confusion), [advice], [evidence])
         return []
+
+    def _advice_on_named_set(self, name: str, side: str) -> str:
+        options = f'`labels` as "{name}" in place of the present classes'
+        if side == "references":
+            options += ', `reference_ids` as "index" and `prediction_ids` as "stored"'
+        elif self.reference_ids == "index":
+            options = f"the references prepared with {options}, or given so and without `reference_ids`"
+        return f"{options} (if the {side} hold its indices, and the others the ids that it stores)."
 
     def _doubt_stored_ids(self, confusion: Confusion) -> list[str]:
         """The option was given, so a better fit without it is only a caveat."""

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import segdata
+from segdata.masks.label_files import read_labels
 
 
 @pytest.fixture(scope="module")
@@ -66,6 +67,15 @@ def test_the_hubs_own_number_comes_out(metric, real_data, cli):
         )
     with pytest.warns(segdata.SegdataWarning, match="`reduce_labels` as True"):
         assert metric.compute(**masks, num_labels=151, ignore_index=255)["mean_iou"] < 0.01
+
+
+def test_a_named_sets_indices_against_its_stored_ids_are_warned_of(metric):
+    indices = np.arange(171).repeat(10).reshape(30, 57)
+    stored = np.array(read_labels("cocostuff").values)[indices]
+    with pytest.warns(
+        segdata.SegdataWarning, match="100.0% would be with the predictions read as indices of cocostuff"
+    ):
+        metric.compute(predictions=[indices], references=[stored], num_labels=182, ignore_index=255)
 
 
 def test_nan_to_num_acts_after_the_means(metric):

@@ -30,7 +30,12 @@ BAD_MODELS = {
 
 
 @settings(max_examples=250)
-@given(st.integers(0, 2**32), st.sampled_from([*SETS, 2, 3, 21]), st.sampled_from(list(BAD_MODELS)), st.integers(1, 8))
+@given(
+    st.integers(0, 2**32),
+    st.sampled_from([*SETS, 2, 3, 21, 34, 182]),
+    st.sampled_from(list(BAD_MODELS)),
+    st.integers(1, 8),
+)
 def test_an_honestly_bad_model_is_never_refused(semantic, seed, labels, model, side):
     random = np.random.default_rng(seed)
     ids = np.array(read_labels(labels).values if labels in SETS else range(labels))
@@ -51,6 +56,27 @@ def test_stored_ids_for_indices_are_refused_and_the_advice_gives_the_score(seman
     with pytest.raises(segdata.DataError, match='`prediction_ids` as "stored"'):
         metric.compute()
     assert metric.compute(prediction_ids="stored")["pixel_accuracy"] == (guess == truth).mean()
+
+
+@pytest.mark.parametrize("errors", [0, 0.6])
+@pytest.mark.parametrize("references_are_stored", [True, False])
+@pytest.mark.parametrize(("name", "counted"), [("cocostuff", 182), ("cocostuff", 255), ("cityscapes", 34)])
+def test_counting_every_stored_id_as_a_class_is_refused_where_one_side_holds_indices(
+    semantic, name, counted, references_are_stored, errors
+):
+    random, ids = np.random.default_rng(0), np.array(read_labels(name).values)
+    truth = random.integers(0, len(ids), (20, 20)).repeat(6, 0).repeat(6, 1)
+    guess = spoiled(random, truth, len(ids), errors)
+    masks = ([guess], [ids[truth]]) if references_are_stored else ([ids[guess]], [truth])
+    advice = {"labels": name} | (
+        {} if references_are_stored else {"reference_ids": "index", "prediction_ids": "stored"}
+    )
+    with pytest.raises(segdata.DataError) as refusal:
+        semantic(*masks, num_classes=counted)
+    assert all(f'`{option}` as "{value}"' in str(refusal.value) for option, value in advice.items())
+    assert semantic(*masks, **advice)["pixel_accuracy"] == (guess == truth).mean()
+    # Where both sides hold the stored ids, nothing is mixed up.
+    assert semantic([ids[guess]], [ids[truth]], num_classes=counted)["pixel_accuracy"] == (guess == truth).mean()
 
 
 TRUTH = np.arange(8).repeat(200).reshape(40, 40)
