@@ -5,7 +5,7 @@ import re
 
 def human_size(size: float) -> str:
     for unit in ("B", "kB", "MB"):
-        if size < 1000:
+        if size < 999.5:  # which would round to 1e+03
             return f"{size:.3g} {unit}"
         size /= 1000
     return f"{size:.1f} GB"

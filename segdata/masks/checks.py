@@ -57,7 +57,7 @@ def check_not_inverted(
         reference_rule: How the references were read.
     """
     options = (rule.background, rule.foreground, reference_rule.background, reference_rule.foreground)
-    if any(option is not None for option in options) or not _fits_far_better_inverted(*map(float, counts)):
+    if any(option is not None for option in options) or not fits_far_better_inverted(*map(float, counts)):
         return
     marked = [facts for facts in predictions if facts is not None and facts.has_foreground]
     if not marked or not all(facts.from_file for facts in marked):
@@ -72,7 +72,7 @@ def check_not_inverted(
     )
 
 
-def _fits_far_better_inverted(tp: float, fp: float, fn: float, tn: float) -> bool:
+def fits_far_better_inverted(tp: float, fp: float, fn: float, tn: float) -> bool:
     """Most pixels are wrong, and not by chance. A blank, a full or a random prediction has no correlation."""
     pixels = tp + fp + fn + tn
     spread = math.sqrt((tp + fp) * (tp + fn) * (tn + fp) * (tn + fn))

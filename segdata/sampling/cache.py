@@ -17,6 +17,7 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from segdata.common.digests import json_digest
+from segdata.common.wording import human_size
 from segdata.common.workers import Workers
 from segdata.errors import DataError, say
 from segdata.sampling.arrays import Pixels, decode_row, pictures_digest
@@ -130,10 +131,10 @@ def _announce(data: Prepared, split: str, path: Path) -> None:
     needed, free = _estimated_bytes(data, split), shutil.disk_usage(path.parent).free
     if needed + SPARE_BYTES > free:
         raise DataError(
-            f"The cache of {data.name} {split} takes {_in_words(needed)}, and the disk that holds {path.parent} has "
-            f"only {_in_words(free)} free. Make room, or leave out `cache`."
+            f"The cache of {data.name} {split} takes {human_size(needed)}, and the disk that holds {path.parent} has "
+            f"only {human_size(free)} free. Make room, or leave out `cache`."
         )
-    say(f"Caching {data.name} {split}: {_in_words(needed)} in {path.parent}.")
+    say(f"Caching {data.name} {split}: {human_size(needed)} in {path.parent}.")
 
 
 def _estimated_bytes(data: Prepared, split: str) -> int:
@@ -165,7 +166,3 @@ def _write(data: Prepared, split: str, file: BinaryIO, workers: Workers) -> None
 
 def _decode_with_digest(bands: tuple[str, ...], row: dict[str, Any]) -> tuple[Pixels, int]:
     return decode_row(row, bands), pictures_digest(row, bands)
-
-
-def _in_words(size: int) -> str:
-    return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:,.1f} MB"

@@ -3,7 +3,7 @@ import pytest
 from PIL import Image
 
 import segdata
-from segdata.masks.classes import ClassRule
+from segdata.masks.classes import ClassMask, ClassRule
 from segdata.masks.label_files import read_labels
 from segdata.masks.labels import Labels
 from segdata.masks.mask import Mask
@@ -179,3 +179,15 @@ def test_a_set_of_8_bit_masks_cannot_hold_more_classes():
         ClassRule(WIDE).check_dataset({"train": marks})
     ClassRule(WIDE, eight_bit=True).check_dataset({"train": marks})
     ClassRule(WIDE).check_dataset({"train": [*marks, ("c", read(IDS).mark)]})
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+@pytest.mark.parametrize("shape", [(1, 1), (1, 300), (300, 1), (7, 33), (9, 200)])
+def test_a_renumbered_mask_is_as_one_that_was_read_with_the_new_ids(shape, dtype):
+    random = np.random.default_rng(shape)
+    ids = random.integers(0, 9, 600, np.uint16).repeat(random.choice([1, 3, 70], 600))[: np.prod(shape)].reshape(shape)
+    table = random.choice([0, 1, np.iinfo(dtype).max], 2**16).astype(dtype)  # many ids become one
+    found = ClassMask(ids).renumbered(table)
+    assert found.values.dtype == dtype and np.array_equal(found.values, table[ids])
+    assert found.digest() == ClassMask(table[ids]).digest()
+    assert found.class_pixels() == dict(zip(*np.unique(table[ids], return_counts=True), strict=True))

@@ -27,8 +27,17 @@ def shown(data):
 
 @pytest.mark.parametrize(
     "data",
-    [image_bytes(NOISE, "JPEG"), image_bytes(NOISE, "JPEG", "CMYK"), image_bytes(NOISE, mode="P"), image_bytes(NOISE)],
-    ids=["jpeg", "cmyk", "palette", "png"],
+    [
+        pytest.param(image_bytes(NOISE, "JPEG"), id="jpeg"),
+        pytest.param(image_bytes(NOISE, "JPEG", progressive=True), id="progressive"),
+        pytest.param(image_bytes(NOISE, "JPEG", subsampling=0, restart_marker_rows=1), id="restarts"),
+        pytest.param(image_bytes(NOISE, "JPEG", comment="a note"), id="comment"),
+        pytest.param(image_bytes(NOISE, "JPEG", keep_rgb=True), id="jpeg in rgb"),
+        pytest.param(image_bytes(NOISE[..., 0], "JPEG"), id="grey"),
+        pytest.param(image_bytes(NOISE, "JPEG", "CMYK"), id="cmyk"),
+        pytest.param(image_bytes(NOISE, mode="P"), id="palette"),
+        pytest.param(image_bytes(NOISE), id="png"),
+    ],
 )
 def test_photos_decode_to_pillows_pixels(data):
     assert np.array_equal(decode_photo(data), shown(data))
@@ -73,3 +82,15 @@ def test_a_photo_that_is_cut_short_is_refused(kind, share, keep_pixels):
     data = image_bytes(NOISE, kind)
     with pytest.raises(DataError):
         check_photo(data[: int(share * len(data))], keep_pixels=keep_pixels)
+
+
+def test_a_jpeg_with_a_damaged_header_is_accepted_only_if_pillow_shows_the_same():
+    sound = image_bytes(NOISE, "JPEG")
+    for at in range(sound.index(b"\xff\xda") + 14):
+        for byte in (0, 1, 0xFF, sound[at] ^ 1):
+            data = sound[:at] + bytes([byte]) + sound[at + 1 :]
+            try:
+                pixels = check_photo(data, keep_pixels=True).pixels
+            except DataError:
+                continue
+            assert np.array_equal(pixels, shown(data)), (at, byte)

@@ -28,7 +28,7 @@ def test_it_says_its_size_once_and_later_readers_decode_nothing(tiny, capsys, mo
     plain = contents(BatchReader("tiny", crop=40, flip=True))
     episodes = repr(EpisodeSampler("tiny")[:])
     assert contents(BatchReader("tiny", crop=40, flip=True, cache=True)) == plain
-    assert "Caching tiny train: 0.1 MB" in capsys.readouterr().err
+    assert "Caching tiny train: 131 kB" in capsys.readouterr().err
     sampler = EpisodeSampler("tiny", cache=True)
     assert "tiny train" not in capsys.readouterr().err and len(cached("tiny")) == 2
     monkeypatch.setattr("segdata.sampling.arrays.cell_bytes", None)
@@ -62,7 +62,7 @@ def test_a_photo_that_was_left_in_its_folder_is_never_stale(tmp_path):
 
 def test_a_short_disk_is_refused_before_anything_is_written(tiny, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=100_000))
-    with pytest.raises(segdata.DataError, match=r"takes 0\.1 MB.*leave out `cache`"):
+    with pytest.raises(segdata.DataError, match=r"takes 131 kB.*leave out `cache`"):
         BatchReader("tiny", cache=True)
     assert not any(path.stat().st_size for path in dataset_folder("tiny").glob("cache/*"))
 

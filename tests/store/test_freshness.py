@@ -78,3 +78,16 @@ def test_a_new_recipe_rebuilds(tiny, monkeypatch):
     result = segdata.prepare("tiny")
     assert (result["status"], result["configs"]["default"]["recipe"]) == ("prepared", "2")
     assert segdata.prepare("tiny")["status"] == "unchanged"
+
+
+def test_a_mask_that_is_corrected_while_the_dataset_is_prepared_makes_it_stale(tmp_path, monkeypatch):
+    source, build = write_tree(tmp_path / "source", crack_files()), Lcsd.build
+
+    def build_and_correct(*arguments):
+        made = build(*arguments)
+        write_tree(source, CORRECTED)
+        return made
+
+    monkeypatch.setattr(Lcsd, "build", build_and_correct)
+    segdata.prepare("lcsd", source=source, name="tiny")
+    assert is_stale()

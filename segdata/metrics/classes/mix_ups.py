@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from segdata.masks.checks import fits_far_better_inverted
 from segdata.masks.class_ids import MAX_ID
 from segdata.masks.label_files import LABEL_SETS, read_labels
 from segdata.metrics.classes.pair_counts import Confusion
@@ -85,6 +86,15 @@ def hint_at_clusters(confusion: Confusion, background: int | None) -> list[str]:
     if right > 0.1 or renumbered < max(0.5, one_class_everywhere + 0.2):
         return []
     return ['The predictions follow the classes, but under other ids. If they are clusters, give `match` as "fit".']
+
+
+def hint_at_inversion(confusion: Confusion) -> list[str]:
+    """A caveat if two classes fit far better swapped, as black-on-white masks do. `confusion` is by class."""
+    cells = np.zeros((2, 3))  # the last column is of predictions of no class
+    cells[confusion.reference, confusion.prediction] = confusion.pixels
+    if not fits_far_better_inverted(cells[1, 1], cells[0, 1], cells[1, 0], cells[0, 0]):
+        return []
+    return ['The masks fit far better with the two classes swapped. To swap them, give `match` as "fit".']
 
 
 def _commonest_predictions(confusion: Confusion) -> Confusion:

@@ -16,7 +16,7 @@ from segdata.metrics.classes.boundary import Boundary
 from segdata.metrics.classes.class_sums import image_miou, summed_by_class
 from segdata.metrics.classes.matching import Matching, match_by_pixels
 from segdata.metrics.classes.metric import ClassMetric
-from segdata.metrics.classes.mix_ups import hint_at_clusters
+from segdata.metrics.classes.mix_ups import hint_at_clusters, hint_at_inversion
 from segdata.metrics.classes.numbering import Numbering
 from segdata.metrics.classes.pair_counts import Confusion, with_new_ids
 from segdata.metrics.classes.reading import Reading
@@ -105,7 +105,8 @@ class SemanticMetric(ClassMetric):
         if self.options.labels is not None:
             run.details["class_names"] = list(labels.names)
         if self.options.match is None and not run.caveats:
-            run.caveats += hint_at_clusters(by_class, labels.background)
+            inverted = hint_at_inversion(by_class) if len(labels) == 2 else []
+            run.caveats += inverted or hint_at_clusters(by_class, labels.background)
         run.caveats += _tags_read_as_classes(rows, confusion, reading, labels)
         unclassed = by_class.pixels[by_class.prediction == len(labels)].sum() / by_class.pixels.sum()
         if unclassed >= _WORTH_A_CAVEAT and not matching:

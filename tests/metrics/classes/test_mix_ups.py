@@ -135,3 +135,13 @@ def test_stored_references_that_are_taken_for_indices_name_the_option(semantic, 
     with pytest.raises(segdata.DataError, match=advice):
         semantic([TRUTH + 10], [stored], **options)
     assert semantic([TRUTH + 10], [stored], labels="cityscapes")["miou"] == 1
+
+
+@pytest.mark.parametrize("white", [1, 255])
+def test_two_classes_that_are_swapped_get_a_caveat_whose_advice_gives_the_score(semantic, white):
+    truth = np.eye(40, dtype=np.uint8)
+    inverted = (1 - truth) * np.uint8(white)
+    assert "two classes swapped" in semantic([inverted], [truth], num_classes=2)["caveats"][0]
+    assert semantic([inverted], [truth], num_classes=2, match="fit")["miou"] == 1
+    for honest in (truth, 0 * truth, 0 * truth + 1, truth[::-1]):
+        assert not semantic([honest], [truth], num_classes=2)["caveats"]
