@@ -12,7 +12,7 @@ from torch.utils.data import DataLoader
 
 import segdata
 from benchmarks.harness import CORES, Bench
-from segdata.masks.png import encode_png
+from segdata.masks.png_writing import encode_png
 from segdata.sampling.drawing import Pool, Query, draw_by_hash
 from segdata.sampling.examples import MEMORY_BYTES
 

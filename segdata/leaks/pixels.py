@@ -9,7 +9,8 @@ import numpy as np
 from PIL import Image
 
 from segdata.masks.pictures import TIFF_STARTS, decoding, open_image
-from segdata.masks.png import SIGNATURE, read_png
+from segdata.masks.png import read_png
+from segdata.masks.png_chunks import SIGNATURE
 
 # An encoded file, or an array of shape (height, width) or (height, width, bands).
 ImageData = bytes | np.ndarray

@@ -13,7 +13,7 @@ from segdata.masks.checks import Kind, check_run
 from segdata.masks.facts import GRADED, ONE_AND_255, MaskFacts
 from segdata.masks.labels import Labels
 from segdata.masks.mask import Mask, MaskValue, filled, holds
-from segdata.masks.png import encode_png
+from segdata.masks.png_writing import encode_png
 
 # What a prepared binary mask holds on ignored pixels.
 IGNORED = Labels.binary().ignore_index

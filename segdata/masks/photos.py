@@ -11,7 +11,8 @@ from segdata.common.digests import content_digest
 from segdata.common.limits import check_pixels
 from segdata.errors import DataError
 from segdata.masks.pictures import decoding, open_image
-from segdata.masks.png import assemble, chunks, read_png
+from segdata.masks.png import read_png
+from segdata.masks.png_chunks import assemble, chunks
 
 # Markers of JPEG segments.
 _EXIF_OR_XMP, _START_OF_SCAN = 0xE1, 0xDA

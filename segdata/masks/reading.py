@@ -20,7 +20,8 @@ from segdata.masks.decoded import Picture, mask_of
 from segdata.masks.labels import Labels
 from segdata.masks.mask import Mask, holds
 from segdata.masks.pictures import TIFF_STARTS, decoding, is_lossy, open_image
-from segdata.masks.png import SIGNATURE, read_png, read_small_pngs
+from segdata.masks.png import read_png, read_small_pngs
+from segdata.masks.png_chunks import SIGNATURE
 
 __all__ = ["Mask", "is_on_accelerator", "read_ahead", "read_mask", "read_stored", "to_array"]
 
@@ -88,7 +89,8 @@ def to_array(values: Any) -> np.ndarray:
 
 
 def is_on_accelerator(values: Any) -> bool:
-    return hasattr(values, "detach") and values.device.type != "cpu"
+    """Whether they are a torch tensor that is not in the computer's own memory."""
+    return getattr(getattr(values, "device", None), "type", "cpu") != "cpu"
 
 
 def _narrowed(tensor: Any) -> Any:

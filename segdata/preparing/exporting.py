@@ -6,7 +6,7 @@ import numpy as np
 
 from segdata.geo.grid import Grid
 from segdata.masks.photos import decode_photo, photo_suffix
-from segdata.masks.png import encode_png
+from segdata.masks.png_writing import encode_png
 from segdata.masks.reading import read_mask
 from segdata.store.reading import Prepared, cell_bytes
 

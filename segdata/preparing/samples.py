@@ -12,7 +12,7 @@ from segdata.files.entries import Entry
 from segdata.masks.binary import IGNORED, BinaryMask, BinaryRule, binary_digest
 from segdata.masks.classes import ClassRule
 from segdata.masks.photos import check_photo
-from segdata.masks.png import encode_png
+from segdata.masks.png_writing import encode_png
 from segdata.masks.reading import Mask, read_mask
 from segdata.preparing.findings import Report
 

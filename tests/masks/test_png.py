@@ -13,7 +13,9 @@ from PIL import Image
 
 from segdata import DataError
 from segdata.masks import png
-from segdata.masks.png import assemble, encode_png, read_png
+from segdata.masks.png import read_png
+from segdata.masks.png_chunks import assemble, chunks
+from segdata.masks.png_writing import encode_png
 from tests.making import image_bytes
 
 NOISE = np.random.default_rng(0).integers(0, 256, (37, 29, 3), np.uint8)
@@ -96,6 +98,12 @@ def test_palette_indices_survive_at_every_depth(bits):
     assert np.array_equal(found.samples, indices) and np.array_equal(found.palette, palette)
 
 
+def test_a_palette_image_without_its_palette_keeps_its_indices():
+    parts = [part for part in chunks(png_of_rows(3, 1, 3, b"\0\1\2\3")) if part[0] != b"PLTE"]
+    found = read_png(assemble(parts))
+    assert found.samples.tolist() == [[1, 2, 3]] and found.palette.shape == (0, 3)
+
+
 @pytest.mark.parametrize("rows", [bytes(8), bytes(11), bytes(13), bytes(16), bytes(8) + b"\5\0\0\0"])
 def test_too_few_or_too_many_bytes_or_an_unknown_filter_are_refused(rows):
     with pytest.raises(DataError, match="damaged"):
@@ -118,8 +126,9 @@ def test_an_interlaced_file_is_read(colour):
 
 
 @pytest.mark.parametrize("samples", [NOISE, NOISE[..., 0], NOISE[..., 0].astype(np.uint16) * 257, NOISE[:1, :1, 0]])
-def test_pillow_reads_what_is_encoded(samples):
-    assert np.array_equal(Image.open(io.BytesIO(encode_png(samples))), samples)
+@pytest.mark.parametrize("quick", [False, True])
+def test_pillow_reads_what_is_encoded(samples, quick):
+    assert np.array_equal(Image.open(io.BytesIO(encode_png(samples, quick=quick))), samples)
 
 
 def test_a_one_bit_pillow_image_is_encoded_as_0_and_1():
@@ -137,7 +146,8 @@ def test_a_flipped_byte_is_refused(at, change):
 
 def test_a_small_job_does_not_load_numba():
     script = (
-        "import sys, numpy; from segdata.masks.png import encode_png, read_png\n"
+        "import sys, numpy; from segdata.masks.png import read_png\n"
+        "from segdata.masks.png_writing import encode_png\n"
         "data = encode_png(numpy.eye(400, dtype='uint8'))\n"
         "assert all(read_png(data).samples.trace() == 400 for _ in range(100)) and 'numba' not in sys.modules"
     )

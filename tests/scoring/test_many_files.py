@@ -9,6 +9,7 @@ from sklearn.metrics import jaccard_score
 
 import segdata
 from segdata.masks import png
+from segdata.masks.png_chunks import assemble, chunks
 from tests.making import image_bytes, write_tree
 
 
@@ -54,8 +55,8 @@ def test_each_damaged_file_is_named_and_no_other(tmp_path, masks):
     files = files_of(masks)
     files["predictions/20.png"] = files["predictions/20.png"][:-20]
     # Its chunks' checksums hold, so only inflating finds the damage.
-    parts = [(kind, body[:-5] if kind == b"IDAT" else body) for kind, body in png.chunks(files["references/24.png"])]
-    files["references/24.png"] = png.assemble(parts)
+    parts = [(kind, body[:-5] if kind == b"IDAT" else body) for kind, body in chunks(files["references/24.png"])]
+    files["references/24.png"] = assemble(parts)
     write_tree(tmp_path, files)
     with pytest.raises(segdata.DataError, match="2 files cannot be scored") as refusal:
         score(tmp_path)

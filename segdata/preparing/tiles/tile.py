@@ -15,7 +15,7 @@ from segdata.masks.binary import BinaryRule
 from segdata.masks.classes import ClassRule
 from segdata.masks.photos import check_photo
 from segdata.masks.pictures import decoding, open_image
-from segdata.masks.png import encode_png
+from segdata.masks.png_writing import encode_png
 from segdata.masks.reading import Mask, read_mask
 from segdata.preparing.samples import Converted
 from segdata.preparing.splitting import Origins
