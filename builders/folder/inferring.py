@@ -33,6 +33,15 @@ def is_binary_with_ignored(survey: Survey) -> bool:
     return survey.stored.keys() == {0, 1, IGNORED}
 
 
+def refuse_1_apart_from_255(survey: Survey) -> None:
+    """Masks of 0 and 1 beside masks of 0 and 255 may be one class from two sources."""
+    if survey.with_0_and_255 and not survey.with_1_and_255:
+        raise DataError(
+            "Some masks hold 0 and 1, others 0 and 255, and none holds both. If 255 marks unlabelled pixels, give "
+            "--ignore-index 255. If 1 and 255 are the same class, save all the masks in one way."
+        )
+
+
 def has_one_class_a_split(survey: Survey) -> bool:
     """Whether each split writes its one class with a value of its own, as some few-shot loaders want."""
     has_one = [len(values - {0}) == 1 for values in survey.by_split.values()]

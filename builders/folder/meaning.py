@@ -13,6 +13,7 @@ from segdata.builders.folder.inferring import (
     infer_classes,
     is_binary_with_ignored,
     is_lossy_binary,
+    refuse_1_apart_from_255,
     refuse_mostly_white,
     refuse_two_ids,
 )
@@ -83,6 +84,7 @@ def _by_values(job: Job, pairs: Sequence[Pair], labels: Labels | None, burning: 
     if len(_values(survey, options)) != 2 and len(some) < len(pairs):
         survey = survey_masks(pairs, burning, job.workers)
     if options.ignore_index is None and is_binary_with_ignored(survey):
+        refuse_1_apart_from_255(survey)
         options = replace(options, ignore_index=IGNORED)
     values = _values(survey, options)
     if labels is None and options.background is None:

@@ -35,6 +35,9 @@ class Survey:
     masks: int = 0
     lossy: int = 0
     with_palette: int = 0
+    # The masks that hold both 1 and 255, and those that hold 255 beside nothing but 0.
+    with_1_and_255: int = 0
+    with_0_and_255: int = 0
     # The stored values of each split.
     by_split: dict[str | None, set[Value]] = field(default_factory=dict)
 
@@ -45,6 +48,8 @@ class Survey:
         self.masks += other.masks
         self.lossy += other.lossy
         self.with_palette += other.with_palette
+        self.with_1_and_255 += other.with_1_and_255
+        self.with_0_and_255 += other.with_0_and_255
 
 
 def survey_masks(pairs: Sequence[Pair], burning: Burning, workers: Workers) -> Survey:
@@ -76,9 +81,13 @@ def _survey_pair(burning: Burning, pair: Pair) -> Survey:
             stored = _pixels_by_value(mask.with_background(0))
             shown = _through_palette(stored, mask.palette)
             has_palette = shown is not stored
-            if mask.values.dtype == bool:  # a picture of one bit a pixel shows 1 as white
+            if mask.values.dtype == bool:
+                # One bit a pixel shows white, and says nothing of the value that other masks write for it.
                 shown = Counter({255 if value else 0: count for value, count in stored.items()})
+                stored = Counter({0: stored[0]} if stored[0] else {})
             survey.add(Survey(stored, shown, 1, mask.lossy, has_palette))
+    survey.with_1_and_255 = int(survey.stored.keys() >= {1, 255})
+    survey.with_0_and_255 = int(survey.stored.keys() == {0, 255})
     return survey
 
 

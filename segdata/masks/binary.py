@@ -156,7 +156,8 @@ class BinaryRule:
         else:
             values, facts = hard.split(mask, skipped, self.background, self.prefix, can_ignore)
         if mask.from_file:
-            facts = facts._replace(from_file=True, colour=mask.values.ndim == 3 or mask.palette is not None)
+            is_colour = mask.values.ndim == 3 or mask.palette is not None
+            facts = facts._replace(from_file=True, colour=is_colour, one_bit=mask.one_bit)
         if skipped is not None:
             has_background = bool(np.count_nonzero(values) + np.count_nonzero(skipped) < values.size)
             facts = facts._replace(has_background=has_background, nodata=mask.nodata, black_on_clear=mask.layer)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Literal, Protocol
 
 from segdata.errors import DataError, listing, warn
-from segdata.masks.facts import BOOLS, GRADED, ONE_AND_255, MaskFacts
+from segdata.masks.facts import BOOLS, GRADED, ONE_AND_255, WHITE_IN_DOUBT, MaskFacts
 from segdata.masks.mask import MaskValue
 
 Kind = Literal["masks", "references", "predictions"]
@@ -39,6 +39,8 @@ def check_run(rule: Reading, parts: Iterable[Iterable[tuple[str, MaskFacts | Non
         elif rule.foreground is None:
             _check_agreement(rule, part, kind)
         run += part
+    if rule.threshold is None and kind != "predictions":
+        _check_one_bit_files(rule, run)
     if not any(facts.has_foreground for _, facts in run):
         _check_truly_empty(rule, run, kind)
     if not any(facts.has_background for _, facts in run):
@@ -98,6 +100,16 @@ def _check_agreement(rule: Reading, run: NamedFacts, kind: Kind) -> None:
         f"The {kind} disagree on the value of foreground:{cases}\n{advice}, "
         f"or `{rule.prefix}threshold` if they are probabilities."
     )
+
+
+def _check_one_bit_files(rule: Reading, run: NamedFacts) -> None:
+    """Their white is foreground, unless 255 is ignored and there are other files, beside which it could be that."""
+    one_bit = next((name for name, facts in run if facts.value == BOOLS and facts.one_bit), None)
+    if one_bit is None:
+        return
+    has_others = any(facts.value not in (None, BOOLS) for _, facts in run)
+    if any(facts.ignored_value == 255 for _, facts in run) or (rule.ignore_index == 255 and has_others):
+        raise DataError(WHITE_IN_DOUBT, one_bit)
 
 
 def _check_scale(rule: Reading, run: NamedFacts, kind: Kind) -> None:

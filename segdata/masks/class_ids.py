@@ -13,6 +13,7 @@ import numpy as np
 
 from segdata.errors import DataError
 from segdata.masks.class_palettes import LEGEND, OPEN_PALETTE, are_packed_ids, ask_for_palette, palette_reading
+from segdata.masks.facts import WHITE_IN_DOUBT
 from segdata.masks.labels import Colour, Labels, StoredValue, show_value
 from segdata.masks.mask import Mask, filled, holds
 
@@ -24,6 +25,8 @@ INVALID = MAX_ID + MIN_ID
 
 # Marks: the forms of file that matter once a whole set of masks is known. `class_palettes` has two more.
 EIGHT_BIT, WIDE, RGB, COLOUR_CODED = "8-bit grey", "wide", "RGB", "colour-coded"
+# A file of one bit a pixel that holds white, which is read as 1. An optimiser saves a mask of 0 and 255 so too.
+ONE_BIT = "one bit"
 # Every colour is a class's, and is also the R + 256*G of another class. Black alone can be both.
 COLOUR_OR_ID = "colour-coded or RGB"
 
@@ -53,16 +56,20 @@ class IdReader:
         for value in self._ignored_beyond_ids:
             mask = mask.with_invalid(holds(mask.values, value))
         ids = self._of_valid(mask.values, mask.palette) if mask.invalid is None else self._of_partly_valid(mask)
+        if mask.one_bit:
+            return Ids(ids.values, ONE_BIT if mask.values.any() else None)
         # A mask of zeros is the same in any number of bits.
         return Ids(ids.values) if self._has_wide_ids and not ids.values.max() else ids
 
     def check_marks(self, marks: Iterable[tuple[str, str | None]], kind: str, highest_id: int) -> None:
         """Refuse what shows only in a whole set of masks, given as (name, mark), whose ids run up to `highest_id`."""
         names = {mark: name for name, mark in marks if mark is not None}
+        side = {"references": "The reference of ", "predictions": "The prediction "}.get(kind, "")
         if OPEN_PALETTE in names and LEGEND not in names:
-            side = {"references": "The reference of ", "predictions": "The prediction "}.get(kind, "")
             raise DataError(ask_for_palette(self.prefix), side + names[OPEN_PALETTE])
-        if highest_id > 255 and names and names.keys() <= {EIGHT_BIT, LEGEND, OPEN_PALETTE}:
+        if ONE_BIT in names and len(names) > 1:
+            raise DataError(WHITE_IN_DOUBT, side + names[ONE_BIT])
+        if highest_id > 255 and names and names.keys() <= {EIGHT_BIT, LEGEND, OPEN_PALETTE, ONE_BIT}:
             raise DataError(
                 f"The {kind} are all 8-bit grey or palette images, such as {min(names.values())}, and the ids run up "
                 f"to {highest_id:,}. Save them with segdata.save_prediction, or give `eight_bit` if none was cut."

@@ -9,7 +9,7 @@ from segdata.masks.labels import Labels
 
 # A palette with colours that its image does not use. An optimiser would have dropped those, so it is read by index.
 LEGEND = "legend"
-# A palette whose every colour is used, by an image that holds every class. It is as the set's other palettes are.
+# A palette that may be either, such as one whose every colour is used. It is as the set's other palettes are.
 OPEN_PALETTE = "open palette"
 
 
@@ -35,6 +35,9 @@ def palette_reading(indices: np.ndarray, palette: np.ndarray, labels: Labels | N
         return None if len(stated) == 2 and highest == 1 and are_packed_ids(stated, labels) else "index"
     if are_packed_ids(stated, labels) or (stated == stated[:, :1]).all():
         return "colour"
+    # ImageMagick adds white to the colours in use. Its file says so, but a PIL image of that file does not.
+    if highest + 2 == len(stated) and stated[-1].min() == 255 and len(_used(indices)) == highest + 1:
+        return OPEN_PALETTE
     if highest + 1 < len(stated) or len(_used(indices)) < len(stated):
         return LEGEND
     return OPEN_PALETTE if labels is None or len(stated) >= len(labels) else None

@@ -29,11 +29,11 @@ class Picture(NamedTuple):
 
 def mask_of(picture: Picture, from_file: bool, grid: Grid | None = None) -> Mask:
     """With the pixels invalid that are clear, NaN or tagged as nodata."""
-    samples = picture.samples
+    samples, one_bit = picture.samples, from_file and picture.samples.dtype.kind == "b"
     # An editor may have kept the tag and changed the values.
     if picture.tags.get(VALUES_TAG) == BOOL_VALUES and np.count_nonzero(samples == 255) == np.count_nonzero(samples):
         samples = samples != 0 if samples.ndim == 2 else samples
-    mask = Mask(samples, picture.palette, picture.lossy, grid=grid, from_file=from_file)
+    mask = Mask(samples, picture.palette, picture.lossy, grid=grid, from_file=from_file, one_bit=one_bit)
     if samples.ndim == 3:
         mask = split_alpha(samples, grid)._replace(lossy=picture.lossy, from_file=from_file)
     if picture.clear_value is None:

@@ -4,6 +4,10 @@ from typing import NamedTuple
 
 # In place of a foreground value: for a mask of bools and, under a threshold, for one that holds several values.
 BOOLS, GRADED, ONE_AND_255 = "True", "graded", "1 and 255"
+WHITE_IN_DOUBT = (
+    "has one bit a pixel, among masks that have more, so its white may stand for 1 or for 255. ImageMagick and "
+    "optimisers save a mask of 0 and 255 in that way. Save such files with 8 bits, and the value that is meant."
+)
 
 
 class MaskFacts(NamedTuple):
@@ -22,6 +26,8 @@ class MaskFacts(NamedTuple):
     from_file: bool = False
     # Whether it is a file with three channels or a palette.
     colour: bool = False
+    # Whether it is a file of one bit a pixel.
+    one_bit: bool = False
     # Under a threshold: the highest value, and the value that stands for 1.
     highest: float = 0
     full_scale: int = 1

@@ -34,6 +34,8 @@ class Mask(NamedTuple):
     soft: bool = False
     # From a world file that names no CRS. It places nothing on a map, but can be held to another mask's grid.
     bare_grid: Grid | None = None
+    # Whether its bools are of a picture with one bit a pixel, whose white may have been 1 or 255.
+    one_bit: bool = False
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -4,6 +4,7 @@ Decoding is most of the time that scoring files takes. Inflating in one call and
 fast as libpng or Pillow. libpng decodes interlaced files, and jobs that are too small to repay loading Numba.
 """
 
+import logging
 import sys
 from collections.abc import Mapping
 from functools import cache
@@ -26,6 +27,9 @@ _MARGIN = 64
 # On this many bytes, or about this many masks, libpng loses the time that loading Numba takes.
 _BYTES_BEFORE_NUMBA, _FILES_BEFORE_NUMBA = 2**28, 2000
 _bytes_decoded = 0
+
+# libpng says this of every interlaced file, and decodes it rightly.
+logging.getLogger("imagecodecs").addFilter(lambda record: "Interlace handling" not in record.getMessage())
 
 
 class _Parts(NamedTuple):
@@ -97,7 +101,11 @@ def _picture(parts: _Parts, samples: np.ndarray) -> Picture:
     header, _, named = parts
     if header.colour_type == PALETTE:
         table = named.get(b"PLTE", b"")
-        return Picture(samples, np.ndarray((len(table) // 3, 3), np.uint8, table))
+        colours = len(table) // 3
+        # ImageMagick adds a colour for the page behind the picture, which would make its palette pass for a legend.
+        if b"bKGD" in named and int.from_bytes(named[b"bKGD"]) == colours - 1 > samples.max():
+            colours -= 1
+        return Picture(samples, np.ndarray((colours, 3), np.uint8, table))
     if header.bits == 1:
         return Picture(samples.view(bool))
     if header.bits < 8:

@@ -75,10 +75,10 @@ def _as_it_looks(mask: Mask, raster: Raster) -> Mask:
     is_one_bit = raster.dataset.tags(1, ns="IMAGE_STRUCTURE").get("NBITS") == "1"
     if raster.dataset.tags(ns="IMAGE_STRUCTURE").get("MINISWHITE") != "YES":
         if is_one_bit and palette.tolist() == _BLACK_AND_WHITE:
-            return mask._replace(values=mask.values != 0)
+            return mask._replace(values=mask.values != 0, one_bit=True)
         return mask._replace(palette=palette)
     if not is_one_bit:
         raise DataError("stores white as 0, so its values and its look disagree. Save it as PNG.")
     # tifffile marks every array of bools "0 is white", and still means True by 1.
     one_is_true = raster.dataset.tags().get("TIFFTAG_SOFTWARE") == "tifffile.py"
-    return mask._replace(values=np.equal(mask.values, one_is_true))
+    return mask._replace(values=np.equal(mask.values, one_is_true), one_bit=True)

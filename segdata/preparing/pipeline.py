@@ -68,7 +68,9 @@ def _convert_split(plan: Plan, job: Job, split: str, writer: SplitWriter, split_
         job.report.findings += done.report.findings
         content = stable_int(ascii(id_), *(part for item in sorted(done.digests.items()) for part in item))
         has_photo = done.row.get("image") is not None
-        facts = RowFacts(id_, split, done.class_pixels, content, has_photo, sums, summary, done.file, done.mask_facts)
+        facts = RowFacts(
+            id_, split, done.class_pixels, content, has_photo, sums, summary, done.file, done.mask_facts, done.mask_file
+        )
         if not done.report.broken:
             writer.add(done.row | {column: values.get(id_) for column, values in plan.columns.items()}, facts)
         # There may be a million photos without masks, and nothing more is asked of those.
@@ -97,7 +99,7 @@ def _check_masks(plan: Plan, job: Job, rows: list[RowFacts]) -> None:
         return
     by_split: dict[str, list[tuple[str, Any]]] = {}
     for row in rows:
-        by_split.setdefault(row.split, []).append((row.file, row.mask_facts))
+        by_split.setdefault(row.split, []).append((row.mask_file or row.file, row.mask_facts))
     try:
         plan.rule.check_dataset(by_split)
     except DataError as error:
@@ -113,7 +115,7 @@ def _warn_of_hidden_foreground(job: Job, rows: list[RowFacts]) -> None:
             f"and the other masks have no foreground outside their nodata value {tagged.mask_facts.nodata:g}, which "
             "is ignored. If that value is the class, remove the tag, as `gdal_edit -unsetnodata` does."
         )
-        job.report.warning("mask values", tagged.file, message)
+        job.report.warning("mask values", tagged.mask_file or tagged.file, message)
 
 
 def _deal(

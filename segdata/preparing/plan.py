@@ -126,6 +126,7 @@ class RowFacts(NamedTuple):
     summary: Any
     file: str
     mask_facts: Any
+    mask_file: str | None = None
 
 
 @dataclass(kw_only=True)

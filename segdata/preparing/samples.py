@@ -42,6 +42,8 @@ class Converted:
     class_pixels: dict[int, int] = field(default_factory=dict)
     # How the mask was written, for the rule's check of the whole dataset.
     mask_facts: Any = None
+    # What that check calls the mask, if it has a file of its own.
+    mask_file: str | None = None
     # The decoded photo and any further bands, by column. They are measured on the worker, and then dropped.
     pixels: dict[str, np.ndarray] = field(default_factory=dict)
     # The paths of all that was read for it.
@@ -109,7 +111,7 @@ class PairConverter:
         if sample.mask is not None:
             with result.checking("bad mask", sample.mask.path):
                 mask = read_mask(sample.mask)
-                mask_shape = mask.shape
+                mask_shape, result.mask_file = mask.shape, sample.mask.path
                 result.set_mask(self.rule, mask)
         if sample.image is not None:
             with result.checking("unreadable photo", sample.image.path):

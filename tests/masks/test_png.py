@@ -118,11 +118,12 @@ def test_a_blank_file_of_the_wrong_length_is_refused(size):
 
 
 @pytest.mark.parametrize("colour", [0, 3])
-def test_an_interlaced_file_is_read(colour):
+def test_an_interlaced_file_is_read(colour, caplog):
     grey = NOISE[..., 0]
     passes = [(0, 0, 8, 8), (0, 4, 8, 8), (4, 0, 8, 4), (0, 2, 4, 4), (2, 0, 4, 2), (0, 1, 2, 2), (1, 0, 2, 1)]
     rows = b"".join(b"\0" + row.tobytes() for y, x, dy, dx in passes for row in grey[y::dy, x::dx])
     assert np.array_equal(read_png(png_of_rows(29, 37, colour, rows, interlace=1)).samples, grey)
+    assert not caplog.records
 
 
 @pytest.mark.parametrize("samples", [NOISE, NOISE[..., 0], NOISE[..., 0].astype(np.uint16) * 257, NOISE[:1, :1, 0]])

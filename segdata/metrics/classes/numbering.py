@@ -114,7 +114,7 @@ class Numbering:
         return []
 
     def _advice_on_named_set(self, name: str, side: str) -> str:
-        options = f'`labels` as "{name}" in place of the present classes'
+        options = f'`labels` as "{name}" and no `num_classes`'
         if side == "references":
             options += ', `reference_ids` as "index" and `prediction_ids` as "stored"'
         elif self.reference_ids == "index":

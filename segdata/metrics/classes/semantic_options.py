@@ -50,7 +50,10 @@ def numbering_of(options: SemanticOptions, dataset_labels: Labels | None) -> Num
     if labels is None and options.num_classes is None:
         return None
     if labels is not None and options.num_classes not in (None, len(labels)):
-        raise UsageError(f"The labels have {len(labels):,} classes, and not {options.num_classes:,}. Give one of them.")
+        raise UsageError(
+            f"The labels have {len(labels):,} classes, and not {options.num_classes:,}. Give one of them. "
+            "In `compute`, `num_classes=None` takes back the one that `evaluate.load` was given."
+        )
     return Numbering(
         labels or Labels.numbered(options.num_classes or 0),
         ignore_index=options.ignore_index,

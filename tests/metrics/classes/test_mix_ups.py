@@ -145,3 +145,13 @@ def test_two_classes_that_are_swapped_get_a_caveat_whose_advice_gives_the_score(
     assert semantic([inverted], [truth], num_classes=2, match="fit")["miou"] == 1
     for honest in (truth, 0 * truth, 0 * truth + 1, truth[::-1]):
         assert not semantic([honest], [truth], num_classes=2)["caveats"]
+
+
+def test_after_a_refusal_the_held_pairs_can_be_given_labels_in_place_of_a_count(semantic):
+    indices, metric = np.arange(171).repeat(10).reshape(30, 57), semantic.load(num_classes=182)
+    metric.add(prediction=indices, reference=np.array(read_labels("cocostuff").values)[indices])
+    with pytest.raises(segdata.DataError, match="no `num_classes`"):
+        metric.compute()
+    with pytest.raises(segdata.UsageError, match="num_classes=None"):
+        metric.compute(labels="cocostuff")
+    assert metric.compute(labels="cocostuff", num_classes=None)["miou"] == 1
