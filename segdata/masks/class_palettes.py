@@ -46,7 +46,7 @@ def palette_reading(indices: np.ndarray, palette: np.ndarray, labels: Labels | N
 def ask_for_palette(prefix: str) -> str:
     return (
         "has a palette that does not say whether its indices or its colours are the classes. "
-        f'Give `{prefix}palette` as "index" or "colour".'
+        f'Give `{prefix}palette` as "index" or "colour". ImageMagick and optimisers keep only the colours.'
     )
 
 
