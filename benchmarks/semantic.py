@@ -243,3 +243,4 @@ def _tutorial(bench: Bench, masks: Masks, count: int) -> None:
     bench.report(task, len(predictions), *timings, "a metric that stores masks, as the Hub's does", at_least=60)
     timing = bench.process("-c", _TUTORIAL, f"{masks.name}-grey")
     bench.report(f"{task}, whole process", count, timing, under_mb=300)
+    bench.report("that process up to its imports", 0, bench.process("-c", _TUTORIAL.partition("metric, files")[0]))

@@ -4,7 +4,7 @@ A *bitmap* has one bit for each pixel, in reading order, 64 to a word, with the 
 """
 
 from collections.abc import Callable
-from functools import cache, wraps
+from functools import wraps
 from typing import Any, NamedTuple
 
 import numba
@@ -19,17 +19,26 @@ _ONE = uint64(1)
 
 
 def kernel_by_dtype(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A kernel of flat arrays and whole numbers, compiled for each set of dtypes when it is first met."""
+    """A kernel that is compiled for each set of dtypes when it is first met.
 
-    @cache
-    def compiled(*dtypes: np.dtype | None) -> Callable[..., Any]:
-        return kernel(*(int64 if dtype is None else vector(numba.from_dtype(dtype)) for dtype in dtypes))(function)
+    It takes whole numbers, flat arrays, and tuples of flat, read-only arrays of one dtype and a fixed number.
+    """
+    compiled: dict[tuple[Any, ...], Callable[..., Any]] = {}
 
     @wraps(function)
     def call(*arguments: Any) -> Any:
-        return compiled(*[getattr(argument, "dtype", None) for argument in arguments])(*arguments)
+        key = tuple([getattr(each[0] if type(each) is tuple else each, "dtype", None) for each in arguments])
+        if key not in compiled:
+            compiled[key] = kernel(*map(_numba_type, arguments))(function)
+        return compiled[key](*arguments)
 
     return call
+
+
+def _numba_type(argument: Any) -> Any:
+    if isinstance(argument, tuple):
+        return numba.types.UniTuple(_numba_type(argument[0]), len(argument))
+    return vector(numba.from_dtype(argument.dtype)) if hasattr(argument, "dtype") else int64
 
 
 class Runs(NamedTuple):

@@ -1,29 +1,22 @@
 """The pairs that a program has added so far, as counts. No mask is kept."""
 
-import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
-from itertools import islice
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from segdata.common.workers import Workers
 from segdata.errors import DataError, UsageError, require_choice
-from segdata.masks.reading import is_on_accelerator
 from segdata.metrics.base import Metric
-from segdata.metrics.pairs import count_pair, read_reference
 from segdata.metrics.registry import find_metric
 from segdata.metrics.rows import Provenance, Row
 from segdata.metrics.summary import Scored, summarize
-from segdata.scoring.batches import BATCH_KEYWORDS, GivenPair, RowColumns, many_pairs, one_pair
+from segdata.scoring.batches import BATCH_KEYWORDS, RowColumns, many_pairs, one_pair
+from segdata.scoring.counting import Counted, count_batch, count_given
 from segdata.scoring.faults import Fault, describe_faults
 from segdata.scoring.prepared import open_for_scoring, options_for_dataset
 
-# Starting threads pays only if what is left of a batch takes this long.
-_SLOW_BATCH_SECONDS = 0.003
 # The column that the core adds to datasets whose photos overlap.
 _SCENE = "scene"
 
@@ -78,17 +71,17 @@ class Tally:
         """Count one pair, given by the keywords of `add`."""
         metric = self.metric_with(options)
         given = one_pair(self._row_columns(), **pair)
-        self._keep([_count(metric, given)], metric, options)
+        self._keep([count_given(metric, given)], metric, options)
 
     def add_batch(self, batch: Mapping[str, Any], options: Mapping[str, Any]) -> None:
         """Count the pairs that the keywords of `add_batch` give. If any is at fault, none is added."""
         metric = self.metric_with(options)
-        count, pairs = partial(_count, metric), many_pairs(self._row_columns(), batch)
+        pairs = many_pairs(self._row_columns(), batch)
         if all(map(_is_at_rest, batch.values())):
-            counted = self._count_on_workers(count, list(pairs))
+            counted = count_batch(metric, list(pairs), self.workers)
         else:
             # A generator may hand out one buffer again and again, so each pair is counted before the next is asked for.
-            counted = [count(pair) for pair in pairs]
+            counted = [count_given(metric, pair) for pair in pairs]
         self._keep(counted, metric, options)
 
     def metric_with(self, options: Mapping[str, Any]) -> Metric:
@@ -119,20 +112,7 @@ class Tally:
         units = (self.naming.unit,) if self.naming.unit else (*self.metric.UNITS, group, _SCENE)
         return RowColumns(group, units, self.metric.COLUMNS)
 
-    def _count_on_workers(self, count: Any, pairs: list[GivenPair]) -> list["_Counted"]:
-        """The first two pairs are timed, to see whether the rest are worth sharing out."""
-        counted, seconds, rest = [], [], iter(pairs)
-        for pair in islice(rest, 2):
-            start = time.perf_counter()
-            counted.append(count(pair))
-            seconds.append(time.perf_counter() - start)
-        each, left = min(seconds, default=0), len(pairs) - len(counted)
-        is_slow = each > self.metric.SHARE_FROM_SECONDS and each * left > _SLOW_BATCH_SECONDS
-        if left > 1 and is_slow and _can_be_shared(pairs):
-            return [*counted, *self.workers.map(count, rest, chunk=min(32, 1 + left // 16))]
-        return [*counted, *map(count, rest)]
-
-    def _keep(self, counted: list["_Counted"], metric: Metric, options: Mapping[str, Any]) -> None:
+    def _keep(self, counted: list[Counted], metric: Metric, options: Mapping[str, Any]) -> None:
         provenance, rows, faults = self.provenance, [], []
         keys: set[str] = set()
         unit_columns: set[str | None] = set()
@@ -162,14 +142,6 @@ class Tally:
             self.options = {**self.options, **options}
 
 
-@dataclass(slots=True)
-class _Counted:
-    key: str | None
-    provenance: Provenance | None
-    outcome: Row | DataError
-    unit_column: str | None = None
-
-
 def same_provenance(held: Provenance | None, new: Provenance | None) -> Provenance | None:
     """The one that is known. Two that differ cannot be scored together."""
     if held is not None and new is not None and held is not new and held != new:
@@ -179,40 +151,8 @@ def same_provenance(held: Provenance | None, new: Provenance | None) -> Provenan
     return held or new
 
 
-def _count(metric: Metric, pair: GivenPair) -> _Counted:
-    if pair.episode and metric.MASKS != "binary":
-        raise UsageError(f"An episode has one class to find, and {metric.NAME} scores many. Load fewshot_eval instead.")
-    key = pair.episode.id if pair.episode else pair.id
-    try:
-        reference = read_reference(metric, pair.reference, pair.columns, "the reference")
-        name = "the array of logits" if pair.is_logits else "the prediction"
-        row = count_pair(metric, pair.prediction, reference, name, logits=pair.is_logits)
-    except DataError as error:
-        # Without its traceback, which would keep the masks alive.
-        return _Counted(key, pair.provenance, error.with_traceback(None))
-    row.id, row.group, row.unit, row.episode = pair.id, pair.group, pair.unit, pair.episode
-    return _Counted(key, pair.provenance, row, pair.unit_column)
-
-
 def _is_at_rest(column: Any) -> bool:
     """Whether all of a column's entries exist already, and are not made one by one as they are asked for."""
     return (
         column is None or isinstance(column, list | tuple | range | Mapping | np.ndarray) or hasattr(column, "detach")
     )
-
-
-def _can_be_shared(pairs: Iterable[GivenPair]) -> bool:
-    """Pillow cannot decode one image in two threads at once, and work on a GPU must stay in the caller's stream."""
-    owners: dict[int, int] = {}
-    for number, mask in _masks(pairs):
-        if is_on_accelerator(mask):
-            return False
-        if isinstance(mask, Image.Image) and owners.setdefault(id(mask), number) != number:
-            return False
-    return True
-
-
-def _masks(pairs: Iterable[GivenPair]) -> Iterator[tuple[int, Any]]:
-    for number, pair in enumerate(pairs):
-        yield number, pair.prediction
-        yield number, pair.reference

@@ -11,7 +11,7 @@ from hypothesis.extra.numpy import arrays
 from sklearn import metrics
 
 import segdata
-from segdata.scoring import tally
+from segdata.scoring import counting
 
 MASK = np.eye(4, dtype=np.uint8)
 
@@ -135,14 +135,14 @@ def test_a_generator_may_reuse_one_buffer(load):
 def test_a_slow_batch_is_shared_among_threads_and_counts_the_same(load, monkeypatch):
     masks = np.random.default_rng(0).random((2, 12, 20, 20)) > 0.5
     alone = load(workers=1).compute(predictions=masks[0], references=masks[1], intervals=True)
-    threads, count = set(), tally.count_pair
+    threads, count = set(), counting.count_pair
 
     def slow_count(*arguments, **keywords):
         threads.add(threading.get_ident())
         time.sleep(0.002)
         return count(*arguments, **keywords)
 
-    monkeypatch.setattr(tally, "count_pair", slow_count)
+    monkeypatch.setattr(counting, "count_pair", slow_count)
     assert load(workers=2).compute(predictions=masks[0], references=masks[1], intervals=True) == alone
     assert len(threads) > 1
 
