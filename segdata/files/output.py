@@ -36,7 +36,7 @@ def check_outputs(outputs: Mapping[str, PathLike | None], inputs: Iterable[PathL
     targets = [os.path.realpath(os.path.expanduser(path)) for path in outputs.values() if path]
     with_sidecars = any(map(has_sidecar_ending, targets))
     for file in set(_files(inputs, with_sidecars)):
-        if name := named.get(_identity(Path(file).expanduser()), ""):
+        if name := named.get(_identity(os.path.expanduser(file)), ""):
             raise UsageError(f"{flag(name)} would overwrite {file}, which is one of the inputs. Name another file.")
 
 
@@ -102,9 +102,10 @@ def _file_path(path: PathLike) -> Path:
     return target
 
 
-def _identity(path: Path) -> object:
+def _identity(path: PathLike) -> object:
     """The same for every name of one file: through links, and in any letter case where the disk ignores it."""
-    if path.exists():
-        status = path.stat()
-        return status.st_dev, status.st_ino
-    return os.path.realpath(path)
+    try:
+        status = os.stat(path)
+    except OSError:
+        return os.path.realpath(path)
+    return status.st_dev, status.st_ino

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import Literal, Protocol
+from typing import Literal, Protocol, cast
 
 from segdata.errors import DataError, listing, warn
 from segdata.masks.facts import BOOLS, GRADED, ONE_AND_255, WHITE_IN_DOUBT, MaskFacts
@@ -33,7 +33,7 @@ def check_run(rule: Reading, parts: Iterable[Iterable[tuple[str, MaskFacts | Non
     """Refuse a run of masks that cannot have been meant as they were read. Each part must agree within itself."""
     run: NamedFacts = []
     for named_facts in parts:
-        part = [(name, facts) for name, facts in named_facts if facts is not None]
+        part = cast(NamedFacts, [named for named in named_facts if named[1] is not None])
         if rule.threshold is not None:
             _check_scale(rule, part, kind)
         elif rule.foreground is None:

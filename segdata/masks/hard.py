@@ -1,6 +1,7 @@
 """Telling foreground from background in masks that hold labels, not probabilities."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from segdata.masks.mask import Mask, MaskValue, filled, holds
 # A value as a list of one number, or a colour as a list of three.
 Found = list[float]
 _SHOWN_VALUES = 6
+# A run keeps the facts of every mask, and nearly all are alike.
+_facts = lru_cache(maxsize=256)(MaskFacts)
 
 
 def split(
@@ -34,7 +37,7 @@ def split(
         foreground = ~values if zero else values
         # `argmax` stops at the first True, and costs less to call than `any`.
         has_foreground = bool(foreground.item(foreground.argmax()))
-        return foreground, MaskFacts(BOOLS if has_foreground else None, has_foreground, _has_zero(foreground))
+        return foreground, _facts(BOOLS if has_foreground else None, has_foreground, _has_zero(foreground))
 
     if values.ndim == 2 and values.dtype.kind == "u" and zero == 0:
         foreground, found = values, only_value(values)
@@ -45,7 +48,7 @@ def split(
         raise _refusal(values if skipped is None else values[~skipped][None], zero, prefix, can_ignore)
     if mask.has_palette and not _is_colour(mask, zero):
         found = _colour_of_index(mask, found, background is not None, prefix)
-    return foreground, MaskFacts(name_of(found) if found else None, bool(found), _has_zero(foreground))
+    return foreground, _facts(name_of(found) if found else None, bool(found), _has_zero(foreground))
 
 
 def select(

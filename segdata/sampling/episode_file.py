@@ -81,7 +81,8 @@ def file_content(episodes: EpisodeSet) -> EpisodesFile:
 
 def check_destination(path: PathLike | None, candidates: Candidates) -> None:
     """Refuse a path that is a folder, or a file of the datasets that the episodes are drawn from."""
-    check_outputs({"out": path}, [*candidates.data.files(), *candidates.supports_in.data.files()])
+    data, of_supports = candidates.data, candidates.supports_in.data
+    check_outputs({"out": path}, data.files() if of_supports is data else [*data.files(), *of_supports.files()])
 
 
 def write_episodes(content: EpisodesFile, path: PathLike) -> None:

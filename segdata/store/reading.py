@@ -1,5 +1,6 @@
 """Reading a prepared dataset, without importing `datasets`."""
 
+import os
 import re
 import threading
 from bisect import bisect_right
@@ -91,7 +92,7 @@ class Prepared:
             if fault := shard_fault(self.folder, shard):
                 raise DamagedStore(f"{self.folder / shard.file} is {fault} in the store. {REPAIR}")
 
-    def files(self) -> list[Path]:
+    def files(self) -> list[str | Path]:
         """Its own files and those that it was made from, which no output may overwrite."""
         record = self.record
         own = [
@@ -99,8 +100,8 @@ class Prepared:
             *self.folder.glob("manifest-*"),
             *(self.folder / s.file for s in self.manifest.shards),
         ]
-        watched = [Path(folder, name) for folder, held in record.watched.items() for name in held.stamps]
-        return [*own, *map(Path, record.sources), *watched]
+        watched = [os.path.join(folder, name) for folder, held in record.watched.items() for name in held.stamps]
+        return [*own, *record.sources, *watched]
 
     @cached_property
     def _source_change(self) -> str | None:
