@@ -12,5 +12,11 @@ def installed(group: str) -> EntryPoints:
     return entry_points(group=group)
 
 
+def is_installed(group: str, name: str) -> bool:
+    if name not in installed(group).names:
+        installed.cache_clear()  # it may have been installed since
+    return name in installed(group).names
+
+
 def metric_names() -> list[str]:
     return sorted(installed(METRICS).names)

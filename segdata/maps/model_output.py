@@ -48,7 +48,7 @@ def used_scores(scores: np.ndarray, rows: Span, columns: Span, size: int, invali
             [bilinear(channel.astype(np.float32).clip(-_HUGE, _HUGE), (size, size)) for channel in scores]
         )
     used = scores[:, rows.used, columns.used].astype(np.result_type(scores.dtype, np.float32))
-    if invalid is not None and invalid.any():
+    if invalid is not None:
         used[:, invalid] = 0
     low, high = used.min(), used.max()
     if np.isnan(low):
@@ -95,7 +95,7 @@ class Output:
             values = (scores >= (self._threshold or 0.5)).view(np.uint8)
         else:
             values = reduce_logits(scores, (height, width)).values[None].astype(writer.dtype)
-        if invalid is not None and invalid.any():
+        if invalid is not None:
             values[:, invalid[:height, :width]] = writer.nodata
         writer.put(values, column, row)
 

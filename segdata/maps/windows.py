@@ -1,5 +1,6 @@
 """A scene's overlapping windows as batches for a model, cut from strips that are each read once."""
 
+import math
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -12,7 +13,8 @@ from segdata.common.workers import keep_freed_memory, progress
 from segdata.geo.blending import Span
 from segdata.maps.scenes import Scene
 
-_STRIP_HEIGHT = 256
+# A strip is at least this high, and of whole blocks unless those are so tall that it would take much memory.
+_STRIP_HEIGHT, _TALLEST_BLOCK = 256, 1024
 
 
 class Place(NamedTuple):
@@ -58,8 +60,10 @@ def _windows(
             invalid = np.concatenate([strip.invalid for strip in strips])[rows.used]
         for columns in all_columns:
             without_data = None if invalid is None else invalid[:, columns.used_from : columns.used_to]
-            if without_data is None or not without_data.all():
-                parts = [strip.pixels[:, columns.start : columns.start + size] for strip in strips]
+            parts = [strip.pixels[:, columns.start : columns.start + size] for strip in strips]
+            if without_data is None or not without_data.any():
+                yield parts, Place(rows, columns, None)
+            elif not without_data.all():
                 yield parts, Place(rows, columns, without_data)
 
 
@@ -67,7 +71,9 @@ def _strips_by_row(scene: Scene, all_rows: list[Span], size: int, reader: Thread
     """The strips of each row of windows, cut to it. Those of the next row are read while this one is predicted."""
     # GDAL decodes whole blocks straight into the array, and parts of blocks only through its cache.
     block_height = scene.image.dataset.block_shapes[0][0]
-    height = -(-_STRIP_HEIGHT // block_height) * block_height if block_height <= 1024 else _STRIP_HEIGHT
+    height = _STRIP_HEIGHT
+    if block_height <= _TALLEST_BLOCK:
+        height = math.ceil(_STRIP_HEIGHT / block_height) * block_height
     unread = deque(range(0, scene.grid.height, height))
     held: dict[int, Future[_Strip]] = {}
     for rows in progress(all_rows, "Predicting", len(all_rows)):

@@ -19,7 +19,7 @@ def align(prediction: Mask, reference: Mask, resize: str | None = None) -> Mask:
         reference: The mask that stays as it is.
         resize: Lets in another size: "nearest", or "bilinear" for probabilities.
     """
-    if (prediction.grid or prediction.bare_grid) and (grids := _comparable_grids(prediction, reference)):
+    if grids := _comparable_grids(prediction, reference):
         orientation = _orientation(*grids)
         if orientation != Orientation():
             prediction = _mapped(prediction, lambda pixels: np.ascontiguousarray(orientation.apply(pixels)))
@@ -39,13 +39,17 @@ def align(prediction: Mask, reference: Mask, resize: str | None = None) -> Mask:
 
 def _comparable_grids(prediction: Mask, reference: Mask) -> tuple[Grid, Grid] | None:
     """The two masks' grids, if both have one. A grid that names no CRS is taken to be in the other's."""
-    first, second = (mask.grid if mask.grid and mask.grid.crs else mask.bare_grid for mask in (prediction, reference))
+    first, second = _grid_of(prediction), _grid_of(reference)
     if first is None or second is None:
         return None
     if first.crs and second.crs:
         return first, second
     crs = first.crs or second.crs
     return replace(first, crs=crs), replace(second, crs=crs)
+
+
+def _grid_of(mask: Mask) -> Grid | None:
+    return mask.grid if mask.grid and mask.grid.crs else mask.bare_grid
 
 
 def _orientation(grid: Grid, reference: Grid) -> Orientation:

@@ -108,7 +108,7 @@ def _decode(image: Image.Image, data: bytes, mode: str) -> np.ndarray:
 def _bare_jpeg_shape(data: bytes) -> tuple[int, int] | None:
     """The height and width of a whole colour JPEG that has no metadata, as a dataset's photos mostly do.
 
-    Such a file needs no more from Pillow, whose reading of a header takes ten times as long and holds the GIL.
+    Such a file needs no more from Pillow, whose reading of a header takes six times as long and holds the GIL.
     """
     if not (data.startswith(_START_OF_JPEG) and data.endswith(_END_OF_JPEG)):
         return None

@@ -51,12 +51,17 @@ def read_png(data: bytes) -> Picture:
     return _picture(parts, samples)
 
 
+def is_decoder_compiled() -> bool:
+    """Whether PNGs now go through the compiled loops, which `read_small_pngs` would load."""
+    return _is_worth_numba(0)
+
+
 def read_small_pngs(files: Mapping[int, bytes]) -> dict[int, Picture]:
     """Decode those of the files that are small and sound PNGs, in one call that frees the GIL. Keys are kept.
 
     The others are left to `read_png`, which names a fault.
     """
-    if not files or not _is_worth_numba(0):
+    if not files:
         return {}
     from segdata.masks.unfiltering import inflate_and_unfilter
 

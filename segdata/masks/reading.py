@@ -20,7 +20,7 @@ from segdata.masks.decoded import Picture, mask_of
 from segdata.masks.labels import Labels
 from segdata.masks.mask import Mask, holds
 from segdata.masks.pictures import TIFF_STARTS, decoding, is_lossy, open_image
-from segdata.masks.png import read_png, read_small_pngs
+from segdata.masks.png import is_decoder_compiled, read_png, read_small_pngs
 from segdata.masks.png_chunks import SIGNATURE
 
 __all__ = ["Mask", "is_on_accelerator", "read_ahead", "read_mask", "read_stored", "to_array"]
@@ -63,7 +63,8 @@ def read_ahead(sources: Iterable[Any]) -> Iterator[Any]:
     """Each source for `read_mask`, in turn. Small PNGs come as their `Mask`, having been decoded several at once."""
     remaining = iter(sources)
     while batch := list(islice(remaining, _FILES_AHEAD)):
-        files = {at: data for at, source in enumerate(batch) if (data := _small_file(source)).startswith(SIGNATURE)}
+        candidates = enumerate(batch if is_decoder_compiled() else [])
+        files = {at: data for at, source in candidates if (data := _small_file(source)).startswith(SIGNATURE)}
         for at, picture in read_small_pngs(files).items():
             with suppress(DataError):  # `read_mask` raises it again, where it can be blamed on its file
                 batch[at] = mask_of(picture, from_file=True)

@@ -2,15 +2,14 @@
 
 from typing import Any
 
-from segdata.common.plugins import SCORES, installed
+from segdata.common.plugins import SCORES, installed, is_installed
 from segdata.errors import UsageError, require_choice
 from segdata.metrics.groups import MaskKind, ScoreGroup
 
 
 def load_plugin(group: str, kind: str, name: str) -> Any:
     """The class of this name. `kind` says what it is, in the message for a name that is not known."""
-    if name not in installed(group).names:
-        installed.cache_clear()  # it may have been installed since
+    if not is_installed(group, name):
         require_choice(kind, name, sorted(installed(group).names))
     found = installed(group)[name].load()
     # A result records the class's name, and is opened again by it.

@@ -53,7 +53,7 @@ class Row:
         return self.episode.id if self.episode else self.id
 
     def recounted(self, counts: Any, **held: Any) -> "Row":
-        """A copy with other counts, and more to hold. It takes a fifth of the time of `dataclasses.replace`."""
+        """A copy with other counts, and more to hold. It takes under a third of the time of `dataclasses.replace`."""
         row = Row(*_ROW_FIELDS(self))
         row.counts, row.held = counts, self.held | held
         return row

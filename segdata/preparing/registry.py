@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from segdata.common.plugins import BUILDERS, installed
+from segdata.common.plugins import BUILDERS, installed, is_installed
 from segdata.errors import UsageError, require_choice
 from segdata.store.paths import prepared_names
 from segdata.store.reading import read_manifest
@@ -17,9 +17,7 @@ def builder_names() -> list[str]:
 
 def find_builder(dataset: str, has_source: bool = False) -> "type[Builder]":
     """By its own name, or by the name of a user's dataset that it prepared."""
-    if dataset not in builder_names():
-        installed.cache_clear()  # it may have been installed since
-    if dataset not in builder_names():
+    if not is_installed(BUILDERS, dataset):
         try:
             require_choice("dataset", dataset, sorted({*builder_names(), *prepared_names()}))
         except UsageError as error:

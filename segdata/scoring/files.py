@@ -102,8 +102,8 @@ def count_files(metric: Metric, paired: Paired, unpaired: list[str], workers: Wo
     rows: list[Row] = []
     faults: list[Fault] = []
     counter = FileCounter(metric, references.episode_masks, paired.cover)
-    expect_files(len(references.wanted) + len(files))
     total = len(references.wanted)
+    expect_files(total + len(files))
     results = workers.map_chunks(counter, tasks(), "Scoring", total, chunk=min(16, 1 + total // 8), may_be_quick=True)
     for counted, refused in results:
         rows += counted

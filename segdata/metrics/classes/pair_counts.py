@@ -65,7 +65,7 @@ class Confusion(NamedTuple):
             rows = np.concatenate(counts[start : start + 16])
             if len(outside := add_to_matrix(rows.reshape(-1), matrix)):
                 others.append(rows[outside])
-        references, predictions = np.divmod(np.flatnonzero(matrix != 0), 256)  # ten times as fast as `nonzero`
+        references, predictions = np.divmod(np.flatnonzero(matrix != 0), 256)  # nine times as fast as `nonzero`
         small = cls(references, predictions, matrix[references, predictions])
         if not others:
             return small
